@@ -1,0 +1,80 @@
+"""A trigger whose slots are evenly spaced."""
+
+from collections.abc import Mapping
+from datetime import datetime, time, timedelta
+from typing import ClassVar, Unpack
+
+from pydantic import field_validator
+
+from batchjobs.triggers.anchor import AnchorTime
+from batchjobs.triggers.base import Trigger, TriggerOptions
+from batchjobs.triggers.durations import Duration, format_duration
+from batchjobs.triggers.timetables import ElapsedGrid, Timetable, WallClockGrid
+
+_SHORTEST = timedelta(milliseconds=1)
+
+
+class Interval(Trigger):
+    """A slot every `schedule_interval`, from the next `anchor_time` or else from now.
+
+    Whole days keep their local time across DST changes. Any other interval is elapsed time.
+
+        Interval("24 hours", anchor_time="07:30:10", time_zone="Europe/London")
+    """
+
+    kind: ClassVar[str] = "schedule_interval"
+
+    schedule_interval: Duration
+    anchor_time: AnchorTime | None = None
+
+    def __init__(
+        self,
+        schedule_interval: str | timedelta,
+        *,
+        anchor_time: str | time | Mapping[str, int] | AnchorTime | None = None,
+        **options: Unpack[TriggerOptions],
+    ) -> None:
+        super().__init__(schedule_interval=schedule_interval, anchor_time=anchor_time, **options)
+
+    @field_validator("schedule_interval")
+    @classmethod
+    def _long_enough(cls, interval: timedelta) -> timedelta:
+        if interval < _SHORTEST:
+            raise ValueError("should be at least 1 millisecond")
+        return interval
+
+    def describe(self) -> str:
+        length = format_duration(self.schedule_interval)
+        words = f"every {length.removeprefix('1 ') if length.count(' ') == 1 else length}"
+        if (anchor := self.anchor_time) is None:
+            return words
+        every_slot_matches = self._whole_days and anchor.day is None
+        return f"{words} {'at' if every_slot_matches else 'from'} {anchor} ({self.zone})"
+
+    def first_slot(self, earliest: datetime) -> datetime:
+        return self.anchor_time.first_match(earliest, self.zone) if self.anchor_time else earliest
+
+    def timetable(self, first_slot: datetime) -> Timetable:
+        if not self._whole_days:
+            return ElapsedGrid(first_slot, self.schedule_interval)
+        time_of_day = self.anchor_time.time_of_day if self.anchor_time else None
+        return WallClockGrid(first_slot, self.schedule_interval, self.zone, time_of_day)
+
+    def keeps_origin(self, first_slot: datetime, was: Trigger | None) -> bool:
+        if was is None:
+            return self.first_slot(first_slot) == first_slot
+        if not isinstance(was, Interval) or was.anchor_time != self.anchor_time:
+            return False
+        return self.anchor_time is None or was.zone == self.zone
+
+    @property
+    def _whole_days(self) -> bool:
+        return not (self.schedule_interval.seconds or self.schedule_interval.microseconds)
+
+    def _likely_origin(self, instant: datetime) -> datetime:
+        # A caller who passes one slot to get the next is counting from the anchor's last match.
+        if self.anchor_time:
+            recent = self.first_slot(instant - self.anchor_time.period)
+            if next(self.timetable(recent).back_from(instant), None) == instant:
+                return recent
+        return self.first_slot(instant)

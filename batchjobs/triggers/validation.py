@@ -1,0 +1,78 @@
+"""Reading what people type, and saying what is wrong with it. Settings use this too."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import NamedTuple
+
+from pydantic import BeforeValidator, ValidationError
+
+_PLAIN_WORDS = {
+    "bool_parsing": "should be true or false",
+    "bool_type": "should be true or false",
+    "dict_type": "should be a table",
+    "int_from_float": "should be a whole number",
+    "int_parsing": "should be a whole number",
+    "int_type": "should be a whole number",
+    "invalid-json-value": "should be text, a number, true, false, a list or a table",
+    "list_type": 'should be a list such as ["a", "b"]',
+    "model_type": "should be a table",
+    "string_type": "should be text, in quotes",
+}
+
+
+class Problem(NamedTuple):
+    """What is wrong with one value, and the keys that lead to it."""
+
+    path: tuple[str | int, ...]
+    message: str
+
+
+def normal_key(text: str) -> str:
+    """The one spelling of a key in which letter case and `-` or `_` make no difference."""
+    return text.strip().lower().replace("_", "-")
+
+
+def any_spelling(value: object) -> object:
+    return normal_key(value) if isinstance(value, str) else value
+
+
+AnySpelling = BeforeValidator(any_spelling)
+
+
+def nearest(name: str, valid: Iterable[str]) -> str | None:
+    """The valid name that `name` is most likely a slip for."""
+    by_key = {normal_key(each): each for each in valid}
+    matches = get_close_matches(normal_key(name), by_key, n=1)
+    return by_key[matches[0]] if matches else None
+
+
+def did_you_mean(name: str, valid: Iterable[str]) -> str:
+    match = nearest(name, valid)
+    return f"; did you mean {match!r}?" if match else ""
+
+
+def shown(value: object) -> str:
+    """A value for a message: whole or not at all, since half a secret could not be masked."""
+    if value is None:
+        return "an empty value"
+    if isinstance(value, str | int | float):
+        return repr(value) if len(repr(value)) <= 80 else "a long value"
+    return "a table" if isinstance(value, dict) else f"a {type(value).__name__}"
+
+
+def problems_in(error: ValidationError, valid_keys: Iterable[str] = ()) -> list[Problem]:
+    """Pydantic's findings in plain words."""
+    problems = []
+    for each in error.errors(include_url=False):
+        kind, path = each["type"], each["loc"]
+        if kind == "missing":
+            message = "is required, and has no value"
+        elif kind == "extra_forbidden":
+            message = "is not a known key" + did_you_mean(str(path[-1]), valid_keys)
+        elif kind in ("value_error", "assertion_error"):
+            message = str(each["ctx"]["error"])
+        else:
+            rule = _PLAIN_WORDS.get(kind) or each["msg"].removeprefix("Input ")
+            message = f"{rule}, not {shown(each['input'])}"
+        problems.append(Problem(path, message))
+    return problems

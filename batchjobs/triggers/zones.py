@@ -1,0 +1,86 @@
+"""Time zones, and the way between instants and what a wall clock shows.
+
+Python compares and subtracts two datetimes of one zone by their wall clock, which is wrong
+across a DST change. So in this package an instant is in UTC and a wall time is naive.
+"""
+
+from datetime import UTC, datetime, timedelta, tzinfo
+from functools import cache, lru_cache
+from typing import Annotated
+from zoneinfo import ZoneInfo, available_timezones
+
+import tzlocal
+from pydantic import BeforeValidator
+
+from batchjobs.errors import ScheduleError
+from batchjobs.triggers.validation import did_you_mean, shown
+
+_SECOND = timedelta(seconds=1)
+
+
+def zone_named(name: str | None) -> tzinfo:
+    if name is None or name == "UTC":
+        return UTC
+    return tzlocal.get_localzone() if name == "local" else ZoneInfo(name)
+
+
+def in_utc(instant: datetime) -> datetime:
+    if instant.utcoffset() is None:
+        raise ScheduleError(f"{instant} has no time zone; give it one, such as tzinfo=UTC")
+    return instant.astimezone(UTC)
+
+
+def wall_time(instant: datetime, zone: tzinfo) -> datetime:
+    return instant.astimezone(zone).replace(tzinfo=None, fold=0)
+
+
+def instant_of(wall: datetime, zone: tzinfo) -> datetime:
+    """When the clock first reaches `wall`: a repeated hour's first pass, a skipped hour's end."""
+    by_old_offset = wall.replace(tzinfo=zone, fold=0).astimezone(UTC)
+    by_new_offset = wall.replace(tzinfo=zone, fold=1).astimezone(UTC)
+    if by_old_offset <= by_new_offset:
+        return by_old_offset
+    # The clock jumped over `wall` somewhere between the two, and zoneinfo does not say where.
+    before, after = by_new_offset.replace(microsecond=0), by_old_offset.replace(microsecond=0)
+    while after - before > _SECOND:
+        middle = before + (after - before) // _SECOND // 2 * _SECOND
+        if wall_time(middle, zone) < wall:
+            before = middle
+        else:
+            after = middle
+    return after
+
+
+def _zone_name(value: object) -> str:
+    if value is UTC or isinstance(value, ZoneInfo):
+        value = str(value)
+    if not isinstance(value, str):
+        raise ValueError(f'should name a time zone, such as "Europe/London", not {shown(value)}')
+    return _proper_name(value)
+
+
+@lru_cache(maxsize=1024)
+def _proper_name(text: str) -> str:
+    key = text.strip().lower().replace(" ", "_")
+    if key == "utc":
+        return "UTC"
+    if key == "local":
+        try:
+            tzlocal.get_localzone()
+        except (LookupError, ValueError, OSError) as error:
+            raise ValueError(f"this machine's time zone is unknown ({error}); name one") from None
+        return key
+    names = _zone_names()
+    if key in names:
+        return names[key]
+    same_city = [name for lower, name in names.items() if lower.endswith(f"/{key}")]
+    hint = f"; did you mean {min(same_city)!r}?" if same_city else did_you_mean(key, names.values())
+    raise ValueError(f'{shown(text)} is not a time zone such as "Europe/London" or "local"{hint}')
+
+
+@cache
+def _zone_names() -> dict[str, str]:
+    return {name.lower(): name for name in available_timezones()}
+
+
+ZoneName = Annotated[str, BeforeValidator(_zone_name)]
