@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from batchjobs.triggers.validation import any_spelling, shown
+from batchjobs.triggers.validation import normal_key, shown
 from batchjobs.triggers.zones import instant_of, wall_time
 
 _FIELDS = ("day", "hour", "minute", "second")
@@ -35,7 +35,7 @@ class AnchorTime(BaseModel):
             value = dict(zip(_FIELDS[1:], match.groups(), strict=True))
         if not isinstance(value, Mapping):
             raise ValueError(f"should be {_FORMS}, not {shown(value)}")
-        given = {any_spelling(key): each for key, each in value.items() if each is not None}
+        given = {normal_key(str(key)): each for key, each in value.items() if each is not None}
         if not given:
             raise ValueError(f"is empty; it should be {_FORMS}")
         largest = next((n for n, field in enumerate(_FIELDS) if field in given), len(_FIELDS))

@@ -4,7 +4,7 @@ import json
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta, tzinfo
-from typing import Annotated, Any, ClassVar, Literal, TypedDict
+from typing import Any, ClassVar, Literal, TypedDict
 from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 from batchjobs.errors import ScheduleError
 from batchjobs.triggers.durations import Duration
 from batchjobs.triggers.timetables import Timetable
-from batchjobs.triggers.validation import AnySpelling, Problem, problems_in
+from batchjobs.triggers.validation import Problem, problems_in
 from batchjobs.triggers.zones import ZoneName, in_utc, zone_named
 
 Misfire = Literal["fire-once", "skip", "fire-all"]
@@ -46,7 +46,7 @@ class Trigger(BaseModel):
 
     name: str | None = Field(default=None, pattern=r"\S")
     time_zone: ZoneName | None = None
-    misfire: Annotated[Misfire, AnySpelling] = "fire-once"
+    misfire: Misfire = "fire-once"
     misfire_threshold: Duration = timedelta(seconds=60)
     priority: int = Field(default=5, gt=-(2**31), lt=2**31)
     data: dict[str, JsonValue] = Field(default_factory=dict, repr=False)

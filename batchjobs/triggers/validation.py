@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import NamedTuple
 
-from pydantic import BeforeValidator, ValidationError
+from pydantic import ValidationError
 
 _PLAIN_WORDS = {
     "bool_parsing": "should be true or false",
@@ -30,13 +30,6 @@ class Problem(NamedTuple):
 def normal_key(text: str) -> str:
     """The one spelling of a key in which letter case and `-` or `_` make no difference."""
     return text.strip().lower().replace("_", "-")
-
-
-def any_spelling(value: object) -> object:
-    return normal_key(value) if isinstance(value, str) else value
-
-
-AnySpelling = BeforeValidator(any_spelling)
 
 
 def nearest(name: str, valid: Iterable[str]) -> str | None:

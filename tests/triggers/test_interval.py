@@ -167,7 +167,7 @@ def test_every_field_survives_the_store(anchor):
 
 
 def test_equal_triggers_have_equal_text_and_hash():
-    one = Interval("PT24H", anchor_time={"hour": 7}, misfire="FIRE_ONCE", priority=5)
+    one = Interval("PT24H", anchor_time={"hour": 7}, misfire="fire-once", priority=5)
     other = Interval(timedelta(days=1), anchor_time="07:00:00")
     assert one.to_json() == other.to_json()
     assert len({one, other}) == 1

@@ -1,0 +1,25 @@
+"""Sources in, one validated snapshot out.
+
+`sources` reads layers, `sections` sorts them by job, `merging` lays them over one another,
+and `jobs` validates each job on its own. `loading` takes those steps in turn.
+"""
+
+from batchjobs.settings.jobs import Declared, JobConfig
+from batchjobs.settings.loading import load_settings
+from batchjobs.settings.models import BatchSettings, Dedup, FrameworkSettings, JobSettings
+from batchjobs.settings.snapshot import Snapshot
+from batchjobs.settings.sources import SettingsSource
+from batchjobs.triggers.validation import normal_key
+
+__all__ = [
+    "BatchSettings",
+    "Declared",
+    "Dedup",
+    "FrameworkSettings",
+    "JobConfig",
+    "JobSettings",
+    "SettingsSource",
+    "Snapshot",
+    "load_settings",
+    "normal_key",
+]

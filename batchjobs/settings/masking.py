@@ -1,0 +1,90 @@
+"""Finding the secrets among settings, and keeping them out of text."""
+
+import dataclasses
+import json
+import re
+from collections.abc import Mapping
+from datetime import timedelta
+from functools import lru_cache
+from urllib.parse import quote, quote_plus, unquote
+
+from pydantic import AnyUrl, BaseModel
+
+from batchjobs.settings.layers import Layer
+from batchjobs.settings.merging import DEEPEST
+from batchjobs.settings.shapes import SECRET_TYPES
+
+MASK = "***"
+# A shorter secret is masked only as a whole word, or it would blot out parts of most words.
+_SHORT = 4
+_SECRET_KEY = re.compile(r"passw(or)?d|passphrase|token|secret|credential|(api|private)[-_]?key")
+_URL_PASSWORDS = (
+    # Up to the last @, since people do not escape the ones in a password. A port is no password.
+    re.compile(r"(://[^\s/:]{0,256}:)(?!\d+[/'\"])(\S{1,2048})(?=@)"),
+    re.compile(r"([?&;](?:\w*password|pwd|\w*token|\w*secret|api_?key)=)([^\s&;'\"]+)", re.I),
+)
+
+
+class Secrets:
+    def __init__(self) -> None:
+        self._texts: set[str] = set()
+
+    def find_in_layer(self, layer: Layer) -> None:
+        # The keys of the top two tables name jobs, and "refresh-tokens" is no secret.
+        self.find(layer.document, is_secret=layer.is_secret, depth=-2)
+
+    def find(self, value: object, *, is_secret: bool = False, depth: int = 0) -> None:
+        """Remember what is secret in `value`: by its type, its key, or its place in a URL."""
+        if value is None or isinstance(value, bool | timedelta) or depth > DEEPEST:
+            return
+        if isinstance(value, str | AnyUrl):
+            self._find_in_text(str(value), is_secret)
+        elif isinstance(value, int | float):
+            # A small number is a limit, such as max-tokens, or else too weak to protect.
+            if is_secret and len(str(value)) >= _SHORT:
+                self._add(str(value))
+        elif isinstance(value, Mapping):
+            for key, each in value.items():
+                named = _says_secret(str(key)) and (depth >= 0 or not isinstance(each, Mapping))
+                self.find(each, is_secret=is_secret or named, depth=depth + 1)
+        elif isinstance(value, list | tuple | set | frozenset):
+            for each in value:
+                self.find(each, is_secret=is_secret, depth=depth + 1)
+        elif isinstance(value, SECRET_TYPES):
+            self.find(value.get_secret_value(), is_secret=True, depth=depth)
+        elif isinstance(value, bytes):
+            self._find_in_text(value.decode(errors="replace"), is_secret)
+        elif isinstance(value, BaseModel) or dataclasses.is_dataclass(value):
+            self.find(getattr(value, "__dict__", None), is_secret=is_secret, depth=depth)
+
+    def redact(self, text: str) -> str:
+        # The longest first, so that masking one secret cannot leave the rest of another.
+        for secret in sorted((s for s in self._texts if s in text), key=len, reverse=True):
+            if len(secret) < _SHORT:
+                text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", MASK, text)
+            else:
+                text = text.replace(secret, MASK)
+        for pattern in _URL_PASSWORDS:
+            text = pattern.sub(rf"\1{MASK}", text)
+        return text
+
+    def _find_in_text(self, text: str, is_secret: bool) -> None:
+        if is_secret:
+            self._add(text)
+        if "://" in text:
+            for pattern in _URL_PASSWORDS:
+                for _, password in pattern.findall(text):
+                    self._add(password)
+                    self._add(unquote(password))
+
+    def _add(self, secret: str) -> None:
+        """With the forms that it takes when an error quotes it."""
+        if (secret := secret.strip()) and secret not in self._texts:
+            raw = secret.encode(errors="replace")
+            quoted = (repr(secret)[1:-1], repr(raw)[2:-1], json.dumps(secret)[1:-1])
+            self._texts.update((secret, *quoted, quote(raw), quote(raw, safe=""), quote_plus(raw)))
+
+
+@lru_cache(maxsize=1024)
+def _says_secret(key: str) -> bool:
+    return bool(_SECRET_KEY.search(key.lower()))

@@ -1,0 +1,126 @@
+"""Every setting, with its type and default."""
+
+from datetime import timedelta
+from typing import Annotated, Literal
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    JsonValue,
+    SecretStr,
+    ValidationInfo,
+    field_validator,
+)
+
+from batchjobs.settings.shapes import shape_of
+from batchjobs.triggers import Duration, parse_duration
+from batchjobs.triggers.zones import ZoneName
+
+Dedup = Literal["drop", "enqueue", "run-concurrent", "replace"]
+_Count = Annotated[int, Field(ge=1, le=1_000_000_000)]
+
+
+class _Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+
+
+class JobSettings(_Settings):
+    """The settings that every job has."""
+
+    batch_interval: Duration = timedelta(0)
+    retries: int = 3
+    retry_delay: Duration = timedelta(seconds=1)
+    retry_max_delay: Duration = timedelta(minutes=5)
+    fetch_retry_delay: Duration = timedelta(seconds=3)
+    fetch_timeout: Duration | None = None
+    process_timeout: Duration | None = None
+    run_timeout: Duration | None = None
+    on_failure: Literal["continue", "block"] = "continue"
+    max_dropped: int | None = None
+    do_process: bool = True
+    recover: Literal["resume", "restart", "no"] = "resume"
+    checkpoint_interval: Duration = timedelta(milliseconds=5)
+    description: str | None = None
+    data: dict[str, JsonValue] = Field(default_factory=dict, repr=False)
+
+    # Limits are validators, which outlive a subclass's `retries: int = 5`. Annotations do not.
+
+    @field_validator("retries")
+    @classmethod
+    def _not_negative(cls, retries: int) -> int:
+        if retries < 0:
+            raise ValueError("cannot be negative")
+        return retries
+
+    @field_validator("fetch_timeout", "process_timeout", "run_timeout", "max_dropped")
+    @classmethod
+    def _a_real_limit(cls, limit: timedelta | int | None) -> timedelta | int | None:
+        if limit is not None and (not limit or (isinstance(limit, int) and limit < 0)):
+            raise ValueError('should be more than 0, or "none" for no limit')
+        return limit
+
+
+class BatchSettings(JobSettings):
+    """Subclass this to give a job settings of its own, or other defaults.
+
+    Example:
+        class ReminderSettings(BatchSettings):
+            page_size: int = 100
+            retries: int = 5
+    """
+
+    model_config = ConfigDict(validate_default=True)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _read_durations(cls, value: object, info: ValidationInfo) -> object:
+        """Lets a default or a constructor's argument be written as in a file."""
+        if isinstance(value, str) and shape_of(cls).at(info.field_name or "").is_duration:
+            return parse_duration(value)
+        return value
+
+
+class Overlap(_Settings):
+    """What becomes of a new run while an earlier one is unfinished."""
+
+    job_dedup_strategy: Dedup = "drop"
+    max_queued: _Count = 100
+
+
+class FrameworkSettings(_Settings):
+    """The table `scheduledjobs.settings`."""
+
+    application_name: str
+    store: SecretStr = SecretStr("sqlite:///.batchjobs/store.db")
+    framework_log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"] = "INFO"
+    time_zone: ZoneName = "UTC"
+    max_concurrent_runs: _Count = 256
+    lease: Duration = timedelta(seconds=15)
+    shutdown_timeout: Duration = timedelta(seconds=25)
+    history_age: Duration = timedelta(days=30)
+    history_runs: _Count = 1000
+
+    @property
+    def store_url(self) -> str:
+        """`store` in plain text, with any password."""
+        return self.store.get_secret_value()
+
+    @field_validator("application_name", "store", mode="before")
+    @classmethod
+    def _not_blank(cls, value: object) -> object:
+        if isinstance(value, str) and not (value := value.strip()):
+            raise ValueError("cannot be empty")
+        return value
+
+    @field_validator("framework_log_level", mode="before")
+    @classmethod
+    def _warn_is_warning(cls, value: object) -> object:
+        return "WARNING" if str(value).strip().upper() == "WARN" else value
+
+    @field_validator("lease", "history_age")
+    @classmethod
+    def _not_zero(cls, duration: timedelta) -> timedelta:
+        if not duration:
+            raise ValueError("should be more than 0")
+        return duration
