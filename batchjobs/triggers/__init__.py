@@ -6,6 +6,7 @@ from batchjobs.triggers.durations import Duration, format_duration, parse_durati
 from batchjobs.triggers.interval import Interval
 from batchjobs.triggers.kinds import KINDS, trigger_from_json
 from batchjobs.triggers.position import Due, Missed, Position, due, place
+from batchjobs.triggers.zones import zone_named
 
 __all__ = [
     "KINDS",
@@ -22,4 +23,5 @@ __all__ = [
     "parse_duration",
     "place",
     "trigger_from_json",
+    "zone_named",
 ]

@@ -1,0 +1,52 @@
+"""Time, and the one way that our threads wait for it."""
+
+import threading
+import time
+from datetime import UTC, datetime, timedelta
+
+Uptime = timedelta
+"""A reading of the monotonic clock. Only differences between readings have a meaning."""
+
+
+class Signal:
+    """Lets one thread sleep until a deadline, or until another thread wakes it."""
+
+    def __init__(self, clock: "Clock") -> None:
+        self._clock = clock
+        self._unset = threading.Lock()
+        self._unset.acquire()
+        self.call: object | None = None
+        """The call into user code that the thread is in, which may never return."""
+
+    def set(self) -> None:
+        """End the current wait, or else the next one."""
+        try:  # noqa: SIM105 (contextlib.suppress costs more than the release)
+            self._unset.release()
+        except RuntimeError:
+            pass  # already set
+
+    def wait(self, until: Uptime | None = None, *, poll: float | None = None) -> None:
+        """Sleep until woken, until `until` on the clock, or for `poll` seconds of real time.
+
+        Polling is for what no clock predicts, such as other processes.
+        """
+        seconds = threading.TIMEOUT_MAX if poll is None else poll
+        if until is not None:
+            seconds = min(seconds, (until - self._clock.uptime()).total_seconds())
+        self._unset.acquire(timeout=max(seconds, 0))
+
+    def close(self) -> None:
+        """Say that the thread will not wait again."""
+
+
+class Clock:
+    """The machine's clocks."""
+
+    def now(self) -> datetime:
+        return datetime.now(UTC)
+
+    def uptime(self) -> Uptime:
+        return timedelta(0, time.monotonic())
+
+    def signal(self) -> Signal:
+        return Signal(self)

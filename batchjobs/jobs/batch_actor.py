@@ -1,0 +1,46 @@
+"""The job that fetches batches and processes them one by one."""
+
+from collections.abc import AsyncIterable, Awaitable, Iterable
+from typing import Any, Generic
+
+from typing_extensions import TypeVar
+
+from batchjobs.jobs.actor import BindingsT, ScheduledJobActor, SettingsT
+from batchjobs.jobs.batch_loop import BatchLoop
+from batchjobs.jobs.fetch import open_plan
+from batchjobs.jobs.result import BatchResult
+from batchjobs.jobs.worker import Worker
+
+BatchT = TypeVar("BatchT", default=Any)
+
+Outcome = BatchResult | Awaitable[BatchResult | None] | None
+
+
+class BatchProcessActor(
+    ScheduledJobActor[SettingsT, BindingsT], Generic[BatchT, SettingsT, BindingsT]
+):
+    """Say what the batches are and how to process one. Any hook may be `async def`."""
+
+    _required_hooks = ("fetch_all_batches", "process_batch")
+
+    def fetch_all_batches(
+        self,
+    ) -> Iterable[BatchT] | AsyncIterable[BatchT] | Awaitable[Iterable[BatchT]]:
+        """Return or yield the run's batches. It is read to its end before any is processed."""
+        raise NotImplementedError
+
+    def process_batch(self, batch: BatchT) -> Outcome:
+        """Process one batch. None means success."""
+        raise NotImplementedError
+
+    def batch_recover(self, batch: BatchT, error: BaseException) -> Outcome:
+        """Decide about a batch whose attempt raised or timed out. None means retry."""
+        return None
+
+    def commit_batch(self, batch: BatchT, result: BatchResult) -> Any:
+        """Act on a batch's final outcome. If it raises, it alone is called again."""
+
+    @classmethod
+    def _perform(cls, worker: Worker) -> None:
+        commits = cls.commit_batch is not BatchProcessActor.commit_batch
+        BatchLoop(worker, open_plan(worker), commits=commits).run()

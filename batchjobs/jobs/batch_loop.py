@@ -1,0 +1,239 @@
+"""The one loop that processes a plan: pacing, attempts, recovery, commits and checkpoints."""
+
+import dataclasses
+import json
+import os
+import reprlib
+from datetime import timedelta
+from typing import Any
+
+from batchjobs.clock import Uptime
+from batchjobs.jobs.backoff import backoff
+from batchjobs.jobs.codec import NotStorableError
+from batchjobs.jobs.failure import Failure, storable
+from batchjobs.jobs.plan import Plan
+from batchjobs.jobs.result import SUCCESS, WHOLE_BATCH, BatchResult
+from batchjobs.jobs.stop import Stop
+from batchjobs.jobs.worker import Worker
+from batchjobs.model.info import RunState
+from batchjobs.model.records import BatchState, PlannedBatch
+
+_DIED = "the process died during this attempt"
+
+
+class BatchLoop:
+    """One worker's way through a plan."""
+
+    def __init__(self, worker: Worker, plan: Plan, *, commits: bool) -> None:
+        self._worker = worker
+        self._plan = plan
+        self._commits = commits
+        self._run = worker.run
+        self._journal = worker.run.journal
+        self._clock = worker.run.host.clock
+        self._codec = worker.run.job.codec
+
+    def run(self) -> None:
+        worker, plan = self._worker, self._plan
+        while batch := worker.batch or worker.persist(plan.take):
+            worker.batch = batch
+            while batch.verdict is None and self._attempt(batch):
+                pass
+            if batch.verdict is not None:
+                self._finish(batch)
+            worker.batch = None
+        self._run.complete = plan.finished
+
+    def _attempt(self, batch: PlannedBatch) -> bool:
+        """Make one attempt. True if the next is to be made in place."""
+        worker, run = self._worker, self._run
+        outcome = worker.take_overrun()
+        if outcome is None:
+            if batch.attempts > run.settings.retries:
+                return self._give_up(batch)
+            worker.proceed(self._ready_at)
+            if self._journal.is_older_than(run.settings.checkpoint_interval):
+                worker.persist(self._journal.flush)
+            value = self._value(batch)
+            worker.attempt = batch.attempts + 1
+            if run.careful:
+                self._record_ahead(batch, "attempts")
+            outcome = worker.hook("process_batch", value)
+        worker.processed_at = self._clock.uptime()
+        if outcome is SUCCESS or (outcome is None and not worker.saw_stop):
+            batch.verdict = "success"
+            return False
+        if outcome is None:
+            # It saw `cancelled` and may have returned early, so the batch stays in the plan.
+            self._keep_in_place(batch)
+            return True
+        if isinstance(outcome, Failure):
+            return self._follow(batch, self._recover(batch, outcome), outcome)
+        return self._follow(batch, self._checked(outcome, "process_batch", SUCCESS), None)
+
+    def _ready_at(self) -> Uptime | None:
+        due, last = self._retry_due(), self._worker.processed_at
+        if last is None or not self._run.settings.batch_interval:
+            return due
+        rested = last + self._run.settings.batch_interval
+        return rested if due is None else max(due, rested)
+
+    def _retry_due(self) -> Uptime | None:
+        batch = self._worker.batch
+        if batch is None or batch.failed_at is None:
+            return None
+        return self._run.uptime_at(batch.failed_at + self._delay(batch))
+
+    def _delay(self, batch: PlannedBatch) -> timedelta:
+        if batch.after is not None:
+            return batch.after
+        return backoff(self._run.settings, batch.commit_attempts or batch.attempts, batch.id)
+
+    def _value(self, batch: PlannedBatch) -> Any:
+        """Decoded anew for each call, so that a failed attempt cannot alter the next."""
+        if batch.index in self._plan.in_memory:
+            return self._plan.in_memory[batch.index]
+        try:
+            return self._codec.decode(batch.text)
+        except Exception as error:
+            summary = Failure.of("decode", error, self._run.host.redact).summary
+        return self._worker.fail_run(
+            f"batch {batch.id} no longer fits the job's batch type. The plan is kept: deploy a "
+            f"type that reads it, then retry the run. {summary}"
+        )
+
+    def _recover(self, batch: PlannedBatch, failure: Failure) -> BatchResult:
+        worker = self._worker
+        if failure.hook == "batch_recover":  # it timed out on the actor that this one replaces
+            return BatchResult.retry()
+        worker.attempt = batch.attempts + 1
+        outcome = worker.hook("batch_recover", self._value(batch), failure.error)
+        if isinstance(outcome, Failure):
+            if outcome.error is not failure.error:
+                self._run.host.attempt_failed(self._run, outcome, "taken as retry()")
+            return BatchResult.retry()
+        if outcome is None:
+            return BatchResult.retry()
+        return self._checked(outcome, "batch_recover", BatchResult.drop())
+
+    def _checked(self, outcome: Any, hook: str, instead: BatchResult) -> BatchResult:
+        if isinstance(outcome, BatchResult):
+            return outcome
+        self._fail_soon(f"{hook} must return None or a BatchResult, not {type(outcome).__name__}")
+        return instead
+
+    def _follow(self, batch: PlannedBatch, result: BatchResult, failure: Failure | None) -> bool:
+        run = self._run
+        if result.kind == "success":
+            batch.verdict = "success"
+            return False
+        if result.kind == "wait":
+            self._hold(batch, result)
+            return True
+        reason = result.reason and storable(run.host.redact(result.reason))
+        causes = [cause for cause in (reason, failure and failure.summary) if cause]
+        batch.error = " after ".join(causes) or f"the job returned {result.kind}()"
+        batch.traceback = failure.traceback if failure else None
+        batch.attempts += 1
+        again = result.kind == "retry" and batch.attempts <= run.settings.retries
+        if failure is not None:
+            what = "the batch will be retried" if again else "the batch is dropped"
+            run.host.attempt_failed(run, failure, what)
+        if result.kind == "drop":
+            batch.verdict = "drop"
+            return False
+        if result.batch is not WHOLE_BATCH:
+            self._narrow(batch, result.batch)
+        if not again:
+            return self._give_up(batch)
+        in_place = run.settings.on_failure == "block"
+        self._retry(batch, result, BatchState.IN_PLACE if in_place else BatchState.WAITING)
+        return in_place
+
+    def _hold(self, batch: PlannedBatch, result: BatchResult) -> None:
+        assert result.after is not None
+        until, progress = self._run.steady_now() + result.after, self._journal.progress
+        with self._journal.lock:
+            progress.hold_until = max(until, progress.hold_until or until)
+            self._keep_in_place(batch)
+
+    def _keep_in_place(self, batch: PlannedBatch) -> None:
+        self._plan.set_back(batch, BatchState.IN_PLACE)
+
+    def _narrow(self, batch: PlannedBatch, part: Any) -> None:
+        in_memory = self._plan.in_memory
+        batch.id = f"{batch.id.partition('.')[0]}.{os.urandom(4).hex()}"
+        try:
+            batch.text = self._codec.encode(part)
+            in_memory.pop(batch.index, None)
+        except NotStorableError as error:
+            in_memory[batch.index] = part
+            if self._journal.progress.resumable:
+                why = f"retry() was given {error}; after a restart the whole batch is retried."
+                self._run.host.not_resumable(self._run, why)
+
+    def _retry(self, batch: PlannedBatch, result: BatchResult, state: BatchState) -> None:
+        batch.failed_at, batch.after = self._run.steady_now(), result.after
+        batch.due = batch.failed_at + self._delay(batch)
+        with self._journal.lock:
+            self._journal.progress.retried += 1
+            self._plan.set_back(batch, state)
+
+    def _give_up(self, batch: PlannedBatch) -> bool:
+        batch.verdict = "drop"
+        if self._run.settings.on_failure == "block":
+            self._fail_soon(f"batch {batch.id} used up its attempts: {batch.error}")
+        return False
+
+    def _record_ahead(self, batch: PlannedBatch, counter: str) -> None:
+        """Store the attempt as failed, in case it kills the process; only the store is told."""
+        with self._journal.lock:
+            self._keep_in_place(batch)
+            used = {counter: getattr(batch, counter) + 1}
+            self._journal.setbacks[batch.index] = dataclasses.replace(batch, error=_DIED, **used)
+        self._worker.persist(self._journal.flush)
+
+    def _finish(self, batch: PlannedBatch) -> None:
+        if self._commits:
+            self._commit(batch)
+        if batch.verdict == "success":
+            return self._plan.succeed(batch)
+        if not batch.text:
+            shown = reprlib.repr(self._plan.in_memory[batch.index])
+            batch.text = json.dumps(self._run.host.redact(shown))
+        dropped, limit = self._plan.drop(batch), self._run.settings.max_dropped
+        if limit is not None and dropped >= limit:
+            self._fail_soon(
+                f"max-dropped was reached with {dropped} dropped; the last: {batch.error}"
+            )
+        return None
+
+    def _commit(self, batch: PlannedBatch) -> None:
+        worker, run = self._worker, self._run
+        result = SUCCESS if batch.verdict == "success" else BatchResult.drop(batch.error)
+        while not batch.commit_attempts or batch.commit_attempts <= run.settings.retries:
+            outcome = worker.take_overrun()
+            if outcome is None:
+                if batch.commit_attempts:
+                    worker.proceed(self._retry_due)
+                worker.attempt = batch.commit_attempts + 1
+                if run.careful:
+                    self._record_ahead(batch, "commit_attempts")
+                outcome = worker.hook("commit_batch", self._value(batch), result)
+            if not isinstance(outcome, Failure):
+                return
+            batch.commit_attempts += 1
+            if batch.commit_attempts > run.settings.retries:
+                run.host.attempt_failed(run, outcome, "the batch is dropped")
+                batch.error = f"commit_batch failed: {outcome.summary}"
+                batch.traceback = outcome.traceback
+            else:
+                run.host.attempt_failed(run, outcome, "the commit will be retried")
+                self._retry(batch, BatchResult.retry(), BatchState.IN_PLACE)
+        self._give_up(batch)
+
+    def _fail_soon(self, reason: str) -> None:
+        """Fail the run once the batch in hand is settled."""
+        with self._journal.lock:
+            self._journal.progress.failure = self._journal.progress.failure or reason
+        self._run.request_stop(Stop(RunState.FAILED, reason))

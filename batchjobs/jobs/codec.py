@@ -1,0 +1,80 @@
+"""Batches as JSON, and the proof that they come back unchanged."""
+
+import dataclasses
+from collections import deque
+from collections.abc import Iterator
+from datetime import datetime, time
+from decimal import Decimal
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter
+
+_CONFIG = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants")
+_EXACT = frozenset({str, int, bool, bytes, type(None)})
+
+
+class NotStorableError(ValueError):
+    """A batch would not come back from JSON as it was."""
+
+
+class Codec:
+    """Encodes and decodes by the job's declared batch type."""
+
+    def __init__(self, batch_type: Any) -> None:
+        try:
+            # Inside a tuple, models and dataclasses take the config too.
+            adapter = TypeAdapter(tuple[batch_type], config=_CONFIG)
+            adapter.rebuild()
+        except (PydanticUserError, NameError, TypeError):
+            adapter = TypeAdapter(tuple[Any], config=_CONFIG)
+        self._dump = adapter.serializer.to_json
+        self._load = adapter.validator.validate_json
+
+    def encode(self, batch: Any) -> str:
+        try:
+            before = _shape(batch)
+            text = self._dump((batch,), by_alias=True, round_trip=True, warnings=False)
+            (back,) = self._load(text)
+            if _shape(back) == before:
+                return text[1:-1].decode()
+        except Exception as error:  # the job's validators and serializers may raise anything
+            why = str(error) if isinstance(error, NotStorableError) else "does not fit its type"
+            raise NotStorableError(f"a batch of type {type(batch).__name__} {why}") from None
+        raise NotStorableError(
+            f"a batch of type {type(batch).__name__} comes back from JSON with other values, "
+            f"types or time zones (as a {type(back).__name__})"
+        )
+
+    def decode(self, text: str) -> Any:
+        return self._load(f"[{text}]")[0]
+
+
+def _shape(value: Any) -> Any:
+    """A form that compares equal only if values, types and zones all do."""
+    kind = type(value)
+    if kind in _EXACT:
+        return kind, value
+    if isinstance(value, list | tuple | deque):
+        kinds = frozenset(map(type, value))
+        if len(kinds) == 1 and kinds <= _EXACT:
+            return kind, kinds, tuple(value)
+        return kind, tuple(map(_shape, value))
+    if isinstance(value, dict):
+        return kind, {_shape(key): _shape(item) for key, item in value.items()}
+    if isinstance(value, float | Decimal):
+        return kind, str(value)
+    if isinstance(value, set | frozenset):
+        return kind, frozenset(map(_shape, value))
+    if isinstance(value, datetime | time):
+        # A zone with one offset is the same under any name; one with rules is not.
+        has_rules = value.tzinfo is not None and value.tzinfo.utcoffset(None) is None
+        return kind, value.isoformat(), has_rules
+    if isinstance(value, BaseModel):
+        parts = (*vars(value).values(), value.model_extra, value.__pydantic_private__)
+        return kind, tuple(map(_shape, parts))
+    if dataclasses.is_dataclass(value):
+        names = getattr(value, "__dict__", None) or [f.name for f in dataclasses.fields(value)]
+        return kind, tuple((name, _shape(getattr(value, name))) for name in sorted(names))
+    if isinstance(value, Iterator):
+        raise NotStorableError("is or holds an iterator, which encoding would use up")
+    return kind, value

@@ -1,0 +1,81 @@
+"""`self.run`: all that a job sees of its run."""
+
+import math
+from collections.abc import Mapping
+from contextvars import ContextVar
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any
+
+from batchjobs.errors import OperationError
+from batchjobs.jobs.result import as_delay
+
+if TYPE_CHECKING:
+    from batchjobs.jobs.worker import Worker
+
+current: ContextVar["RunContext"] = ContextVar("batchjobs_run")
+
+
+class RunContext:
+    """One actor's view of its run."""
+
+    def __init__(self, worker: "Worker") -> None:
+        self._worker = worker
+        self._record = worker.run.record
+
+    @property
+    def id(self) -> str:
+        return self._record.id
+
+    @property
+    def key(self) -> str:
+        return self._record.key
+
+    @property
+    def data(self) -> Mapping[str, Any]:
+        """The job's data, with the trigger's or the request's laid over it."""
+        return self._worker.run.data
+
+    @property
+    def scheduled_at(self) -> datetime:
+        """The slot, in the trigger's zone. It is the same after a late start or a resume."""
+        return self._record.local(self._record.scheduled_at)
+
+    @property
+    def previous_success(self) -> datetime | None:
+        """The greatest earlier slot of this trigger that had succeeded when this run began."""
+        slot = self._record.previous_success
+        return slot and self._record.local(slot)
+
+    @property
+    def attempt(self) -> int:
+        """Which attempt at the current batch, fetch or commit this is, counted from 1."""
+        return self._worker.attempt
+
+    @property
+    def batch_id(self) -> str:
+        """An idempotency key for the current batch; outside a batch, for the run."""
+        batch = self._worker.batch
+        return self.id if batch is None else batch.id
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether the job should stop. A hook that sees True and returns None has not finished."""
+        return self._worker.notice_stop()
+
+    def count(self, name: str, n: float = 1) -> None:
+        """Add to a total that is kept with the run."""
+        if not (isinstance(name, str) and name.isprintable() and math.isfinite(n)):
+            raise ValueError(f"count() takes a name and a finite number, not {name!r} and {n!r}")
+        self._worker.count(name, n if isinstance(n, int) else float(n))
+
+    def sleep(self, delay: timedelta | str | float) -> None:
+        """Block on the scheduler's clock. Returns early, as if it saw `cancelled`, on a stop."""
+        self._worker.sleep(as_delay(delay))
+
+
+def current_run() -> RunContext:
+    """`self.run` for code that has no `self`, such as a function made a job by `job()`."""
+    try:
+        return current.get()
+    except LookupError:
+        raise OperationError("current_run() was called outside a job's run.") from None

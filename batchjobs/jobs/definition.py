@@ -1,0 +1,162 @@
+"""Reads a job's class: its key, its types, and whether it is complete."""
+
+import functools
+import inspect
+import re
+import types
+import typing
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from batchjobs.errors import JobError
+from batchjobs.jobs.actor import ScheduledJobActor
+from batchjobs.jobs.batch_actor import BatchProcessActor
+from batchjobs.jobs.codec import Codec
+from batchjobs.jobs.function import FunctionJob
+from batchjobs.settings import Declared, JobSettings, normal_key
+from batchjobs.triggers import Trigger
+
+Job: TypeAlias = type[ScheduledJobActor[Any, Any]] | FunctionJob[..., Any]
+
+_KEY = re.compile(r"(?:[^/\x00-\x1f]{1,200}/)?[^/\x00-\x1f]{1,200}")
+_CALLED_ONCE = ("execute", "process_batch", "batch_recover", "commit_batch", "on_run_end")
+_OTHER_HOOKS = ("create", "on_start", "on_stop", "fetch_all_batches")
+
+
+@dataclass(frozen=True)
+class JobDefinition:
+    actor: type[ScheduledJobActor[Any, Any]]
+    declared: Declared
+
+    @functools.cached_property
+    def codec(self) -> Codec:
+        return Codec(_batch_type(self.actor))
+
+    @property
+    def is_async(self) -> bool:
+        hooks = (getattr(self.actor, name, None) for name in (*_CALLED_ONCE, *_OTHER_HOOKS))
+        return any(inspect.iscoroutinefunction(h) or inspect.isasyncgenfunction(h) for h in hooks)
+
+
+def define_all(jobs: Iterable[Job]) -> dict[str, JobDefinition]:
+    """The jobs' definitions by normal key."""
+    if not isinstance(jobs, Iterable) or isinstance(jobs, str):
+        raise JobError(f"Pass the jobs as a list, such as [MyJob], not {jobs!r}.")
+    definitions: dict[str, JobDefinition] = {}
+    for definition in map(define, jobs):
+        key = definition.declared.key
+        first = definitions.setdefault(normal_key(key), definition)
+        if first is not definition:
+            raise JobError(
+                f"{first.actor.__name__} and {definition.actor.__name__} both have the key "
+                f"{key!r} (case and -/_ do not count). Give one of them another `key`."
+            )
+    return definitions
+
+
+def define(job: Job) -> JobDefinition:
+    actor, settings = (job.actor, job.settings) if isinstance(job, FunctionJob) else (job, {})
+    if not (isinstance(actor, type) and issubclass(actor, ScheduledJobActor)):
+        raise JobError(
+            f"{job!r} is not a job. Pass a subclass of BatchProcessActor or ScheduledJobActor "
+            "(the class, not an instance), or wrap a function with job()."
+        )
+    check_key(actor.key)
+    _check_hooks(actor)
+    declared = Declared(actor.key, _settings_model(actor), _schedule(actor), settings)
+    return JobDefinition(actor, declared)
+
+
+def check_key(key: object) -> None:
+    if not (isinstance(key, str) and _KEY.fullmatch(key) and key == key.strip()):
+        raise JobError(
+            f"{key!r} cannot be a job's key. Use 'name' or 'group/name', "
+            "each of 1 to 200 printable characters."
+        )
+
+
+def _check_hooks(actor: type[ScheduledJobActor[Any, Any]]) -> None:
+    name = actor.__name__
+    for hook in actor._required_hooks:
+        if not _overrides(actor, hook):
+            raise JobError(f"{name} has no {hook}(). Add that method.")
+    if "execute" not in actor._required_hooks and _overrides(actor, "execute"):
+        raise JobError(
+            f"{name}.execute() would never be called, as batches are its work. "
+            "Move the code to on_start() or on_run_end()."
+        )
+    for hook in _CALLED_ONCE:
+        method = getattr(actor, hook, None)
+        if inspect.isgeneratorfunction(method) or inspect.isasyncgenfunction(method):
+            raise JobError(f"{name}.{hook}() has a `yield`, so it would never run. Use `return`.")
+    for attribute in ("run", "settings", "bindings"):
+        if hasattr(actor, attribute):
+            raise JobError(f"{name} defines `{attribute}`, which batchjobs sets. Rename it.")
+
+
+def _overrides(actor: type, hook: str) -> bool:
+    owner = next(base for base in actor.__mro__ if hook in vars(base))
+    return owner not in (ScheduledJobActor, BatchProcessActor)
+
+
+def _schedule(actor: type[ScheduledJobActor[Any, Any]]) -> list[Trigger]:
+    given = actor.schedule
+    triggers = list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
+    if not all(isinstance(trigger, Trigger) for trigger in triggers):
+        raise JobError(
+            f"The schedule of {actor.__name__} must be a trigger or a list of them, "
+            f'such as Interval("1 hour"), not {given!r}.'
+        )
+    return typing.cast(list[Trigger], triggers)
+
+
+def _settings_model(actor: type) -> type[JobSettings]:
+    model = _resolved(_type_argument(actor, ScheduledJobActor), actor)
+    if model is Any or model is None or model is types.NoneType:
+        return JobSettings
+    if not (isinstance(model, type) and issubclass(model, JobSettings)):
+        raise JobError(
+            f"The settings type of {actor.__name__} must be a subclass of BatchSettings, "
+            f"not {model!r}. The order is BatchProcessActor[batch, settings, bindings]."
+        )
+    return model
+
+
+def _batch_type(actor: type) -> Any:
+    """The type parameter, else the annotation on `process_batch`, else any JSON value."""
+    hint = _type_argument(actor, BatchProcessActor)
+    if hint is Any and issubclass(actor, BatchProcessActor):
+        parameters = inspect.signature(actor.process_batch).parameters.values()
+        batch = next((p for p in parameters if p.name != "self"), None)
+        if batch is not None and batch.annotation is not batch.empty:
+            return _resolved(batch.annotation, actor.process_batch)
+    return _resolved(hint, actor)
+
+
+def _type_argument(actor: type, generic: type, given: tuple[Any, ...] = ()) -> Any:
+    """What `actor` passes, through any generic bases between, as `generic`'s first parameter."""
+    if actor is generic:
+        return given[0] if given and not isinstance(given[0], typing.TypeVar) else Any
+    known = dict(zip(getattr(actor, "__parameters__", ()), given, strict=False))
+    for base in vars(actor).get("__orig_bases__", actor.__bases__):
+        origin = typing.get_origin(base) or base
+        if isinstance(origin, type) and issubclass(origin, generic):
+            if base is not origin and base.__parameters__:
+                base = base[tuple(known.get(p, Any) for p in base.__parameters__)]
+            found = _type_argument(origin, generic, typing.get_args(base))
+            if found is not Any:
+                return found
+    return Any
+
+
+def _resolved(hint: Any, owner: Any) -> Any:
+    """Evaluate quoted names. One that cannot be is left as it is, and no batch will match it."""
+    if hint is Any:
+        return hint
+    holder = types.SimpleNamespace(__annotations__={"hint": hint})
+    module = inspect.getmodule(owner)
+    try:
+        return typing.get_type_hints(holder, vars(module or types), include_extras=True)["hint"]
+    except (NameError, AttributeError, TypeError):
+        return hint

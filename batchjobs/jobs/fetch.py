@@ -1,0 +1,183 @@
+"""Reads a job's batches to their end, and spools them to the store as the run's plan."""
+
+import asyncio
+import inspect
+from collections.abc import AsyncIterable, Iterable
+from typing import Any
+
+from batchjobs.jobs.actor_state import ActorState
+from batchjobs.jobs.codec import NotStorableError
+from batchjobs.jobs.opening import open_run
+from batchjobs.jobs.plan import Plan
+from batchjobs.jobs.stop import SHUTDOWN, Halt
+from batchjobs.jobs.worker import Worker
+from batchjobs.model.records import Chunk, Progress, new_id
+
+_CHUNK_BATCHES = 1_000
+_CHUNK_CHARACTERS = 256_000
+
+
+def open_plan(worker: Worker) -> Plan:
+    """The run's plan: the one in use, the one to resume, an earlier run's rest, or a new one."""
+    run, progress = worker.run, worker.run.journal.progress
+    if run.plan is None:
+        if progress.total is not None and progress.resumable and run.recover != "restart":
+            run.plan = worker.persist(Plan.resume, run)
+        else:
+            run.plan = _take_leftovers(worker) or _fetch(worker)
+        run.must_finish = not progress.resumable or run.recover != "resume"
+    elif worker.overrun is not None and run.plan.needs_fetcher:
+        worker.fail_run(
+            f"{worker.overrun.summary}, and a fresh actor would lack what fetch left on that one"
+        )
+    return run.plan
+
+
+def _take_leftovers(worker: Worker) -> Plan | None:
+    earlier, ledger = worker.run.record.retry_of, worker.run.journal.ledger
+    page = None if earlier is None else worker.persist(ledger.leftovers, earlier, 0)
+    if earlier is None or page is None:
+        return None
+    spool = _Spool(worker)
+    while page:
+        for batch in page:
+            if spool.add_text(batch.text, batch.id):
+                spool.write()
+        page = worker.persist(ledger.leftovers, earlier, page[-1].index + 1)
+    return spool.seal([])
+
+
+def _fetch(worker: Worker) -> Plan:
+    run = worker.run
+
+    def attempt() -> Any:
+        worker.actor.settings = run.settings
+        spool = _Spool(worker)
+        run.must_finish = True  # a fetch that is cut short would be repeated
+        try:
+            return worker.call("fetch_all_batches", _read, worker, spool) or spool
+        finally:
+            run.must_finish = False
+
+    state = ActorState(worker.actor)
+    spool: _Spool = open_run(
+        worker, "fetch_all_batches", attempt, lambda _: run.settings.fetch_retry_delay
+    )
+    return spool.seal(state.changed())
+
+
+def _read(worker: Worker, spool: "_Spool") -> None:
+    batches = worker.actor.fetch_all_batches()
+    if inspect.isawaitable(batches):
+        batches = worker.await_(batches)
+    if isinstance(batches, AsyncIterable) and not isinstance(batches, Iterable):
+        return worker.await_(_read_async(batches, spool))  # type: ignore[no-any-return]
+    if batches is None or isinstance(batches, str | bytes):
+        worker.fail_run(
+            f"fetch_all_batches must return or yield batches, not {type(batches).__name__}. "
+            "Return [] if there are none."
+        )
+    try:
+        for batch in batches:
+            if spool.add(batch):
+                spool.breathe()
+    finally:
+        if inspect.isgenerator(batches):
+            batches.close()
+    return None
+
+
+async def _read_async(batches: AsyncIterable[Any], spool: "_Spool") -> None:
+    """One task reads it all, as cancel scopes and context variables expect."""
+    try:
+        async for batch in batches:
+            if spool.add(batch):
+                await asyncio.to_thread(spool.breathe)
+    finally:
+        if inspect.isasyncgen(batches):
+            await batches.aclose()
+
+
+class _Spool:
+    """A plan that is not sealed yet."""
+
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self._run = worker.run
+        self._encode = worker.run.job.codec.encode
+        self._id = new_id()
+        self._chunk = Chunk(0, [], [])
+        self._characters = 0
+        self._in_memory: list[Any] = []
+        """Every batch from the first that JSON cannot carry."""
+        self._why_in_memory: str | None = None
+
+    def add(self, batch: Any) -> bool:
+        """Take a batch as it is now: a generator may reuse the object. True if it must breathe."""
+        run, full = self._run, False
+        run.idle_skips = 0
+        if self._in_memory:
+            self._in_memory.append(batch)
+        else:
+            try:
+                full = self.add_text(self._encode(batch))
+            except NotStorableError as error:
+                self._why_in_memory = str(error)
+                self._in_memory.append(batch)
+        return full or run.hold is not None or run.stopping or self._worker.abandoned
+
+    def add_text(self, text: str, batch_id: str | None = None) -> bool:
+        self._chunk.texts.append(text)
+        if batch_id is not None:
+            self._chunk.ids.append(batch_id)
+        self._characters += len(text)
+        return len(self._chunk.texts) >= _CHUNK_BATCHES or self._characters >= _CHUNK_CHARACTERS
+
+    def breathe(self) -> None:
+        """Between two batches of a fetch: write what has gathered, and heed a hold or a stop."""
+        with self._worker.outside_user_code():
+            self.write()
+            self._worker.proceed()
+
+    def write(self, total: int | None = None, resumable: bool = False) -> None:
+        journal, chunk = self._run.journal, self._chunk
+        progress = journal.progress
+        earlier = progress.plan if progress.plan != self._id else None
+        if earlier is not None and progress.total is not None:
+            _start_over(progress)
+        progress.plan, progress.total, progress.resumable = self._id, total, resumable
+        self._worker.persist(journal.write, chunk if chunk.texts else None, earlier)
+        self._chunk, self._characters = Chunk(chunk.first + len(chunk.texts), [], []), 0
+
+    def seal(self, state_left: list[str]) -> Plan:
+        run, last = self._run, self._chunk
+        why = self._why_not_resumable(state_left)
+        if why is not None and run.recover == "resume":
+            if "recover" in run.settings.model_fields_set:
+                self._worker.fail_run(f'recover is "resume", but the run could not resume: {why}')
+            run.host.not_resumable(run, why)
+        if run.stop not in (None, SHUTDOWN):
+            raise Halt
+        stored = last.first + len(last.texts)
+        self.write(stored + len(self._in_memory), resumable=why is None)
+        in_memory = dict(enumerate(self._in_memory, stored))
+        return Plan(run, last if last.first == 0 else None, in_memory, bool(state_left))
+
+    def _why_not_resumable(self, state_left: list[str]) -> str | None:
+        if self._why_in_memory:
+            return (
+                f"{self._why_in_memory}. Yield ids or other plain data, and declare their type "
+                "as in BatchProcessActor[list[int]]."
+            )
+        if state_left:
+            names = ", ".join(f"self.{name}" for name in state_left)
+            return (
+                f"fetch_all_batches changed {names}, which a fresh actor would lack. "
+                "Set that up in on_start, or put it in the batches."
+            )
+        return None
+
+
+def _start_over(progress: Progress) -> None:
+    progress.cursor = progress.succeeded = progress.dropped = 0
+    progress.open = []

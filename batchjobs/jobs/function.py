@@ -1,0 +1,78 @@
+"""Plain functions as jobs."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Generic, ParamSpec, TypeVar, overload
+
+from batchjobs.errors import JobError
+from batchjobs.jobs.actor import ScheduledJobActor
+from batchjobs.triggers import Trigger
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class FunctionJob(Generic[P, R]):
+    """A job made by `job()`. Calling it still calls the function."""
+
+    def __init__(
+        self,
+        function: Callable[P, R],
+        actor: type[ScheduledJobActor],
+        settings: Mapping[str, Any],
+    ) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self.function = function
+        self.actor = actor
+        self.key = actor.key
+        self.settings = settings
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.function(*args, **kwargs)
+
+
+@overload
+def job(
+    function: Callable[P, R],
+    key: str | None = None,
+    schedule: Trigger | Sequence[Trigger] | None = None,
+    args: Sequence[Any] = (),
+    kwargs: Mapping[str, Any] | None = None,
+    **settings: Any,
+) -> FunctionJob[P, R]: ...
+
+
+@overload
+def job(
+    *,
+    key: str | None = None,
+    schedule: Trigger | Sequence[Trigger] | None = None,
+    args: Sequence[Any] = (),
+    kwargs: Mapping[str, Any] | None = None,
+    **settings: Any,
+) -> Callable[[Callable[P, R]], FunctionJob[P, R]]: ...
+
+
+def job(
+    function: Callable[..., Any] | None = None,
+    key: str | None = None,
+    schedule: Trigger | Sequence[Trigger] | None = None,
+    args: Sequence[Any] = (),
+    kwargs: Mapping[str, Any] | None = None,
+    **settings: Any,
+) -> Any:
+    """Make a job of a function, directly or as a decorator. Other keywords are its settings."""
+    if function is None:
+        return lambda function: job(function, key, schedule, args, kwargs, **settings)
+    if not callable(function):
+        raise JobError(f"job() takes a function, not {function!r}. Pass it without calling it.")
+    name = getattr(function, "__name__", "<lambda>")
+    if key is None and name == "<lambda>":
+        raise JobError(f"{function!r} has no name to use as a key. Give it one: job(..., key=...).")
+    members = {
+        "__module__": getattr(function, "__module__", None),
+        "key": name.replace("_", "-").strip("-") if key is None else key,
+        "schedule": schedule,
+        "execute": staticmethod(functools.partial(function, *args, **(kwargs or {}))),
+    }
+    return FunctionJob(function, type(name, (ScheduledJobActor,), members), settings)

@@ -1,0 +1,193 @@
+"""A run while it is on this node: its workers, and the orders that reach them."""
+
+import copy
+import dataclasses
+import functools
+import threading
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+from batchjobs.clock import Uptime
+from batchjobs.jobs.journal import Journal
+from batchjobs.jobs.ports import Host, Ledger
+from batchjobs.jobs.stop import LEASE_LOST, SHUTDOWN, Stop
+from batchjobs.jobs.worker import Worker
+from batchjobs.model.info import RunState
+from batchjobs.model.records import RunRecord
+from batchjobs.settings import JobSettings
+
+if TYPE_CHECKING:
+    from batchjobs.jobs.definition import JobDefinition
+    from batchjobs.jobs.plan import Plan
+
+
+class LiveRun:
+    """Shared by a run's workers and the supervisor. `lock` is never held across I/O."""
+
+    def __init__(
+        self,
+        record: RunRecord,
+        job: "JobDefinition",
+        settings: JobSettings,
+        host: Host,
+        ledger: Ledger,
+        trigger_data: Mapping[str, Any],
+    ) -> None:
+        self.record = record
+        self.job = job
+        self.settings = settings
+        self.recover = settings.recover  # fixed for the run
+        self.host = host
+        self.journal = Journal(record.progress, ledger, self.run_time)
+        self.lock = threading.Lock()
+        self.workers: list[Worker] = []
+        self.plan: Plan | None = None
+        self.stop: Stop | None = None
+        self.hold: str | None = None
+        self.complete = False
+        """All its work is done."""
+        self.must_finish = False
+        """It could not resume, so a shutdown lets it go on."""
+        self.careful = record.progress.crashes > 1
+        """It may be what kills the process, so each attempt is recorded before it starts."""
+        self.idle_skips = 0
+        """Slots that were skipped behind it since it last made progress."""
+        self._skips: int | None = None
+        self.outcome: RunRecord | None = None
+        self._has_ended = False
+        self._trigger_data = trigger_data
+        self._began = host.clock.now(), host.clock.uptime()
+        self._run_time_before = record.progress.run_time
+        self._held_for = timedelta(0)
+        self._held_since: Uptime | None = None
+        self._workers_on_hold = 0
+
+    @functools.cached_property
+    def data(self) -> Mapping[str, Any]:
+        merged = {**self.settings.data, **self._trigger_data, **self.record.data}
+        return MappingProxyType(copy.deepcopy(merged))
+
+    def start(self) -> None:
+        if self.record.progress.failure:
+            self.stop = Stop(RunState.FAILED, self.record.progress.failure)
+        self.add_worker(Worker(self))
+
+    def add_worker(self, worker: Worker) -> None:
+        with self.lock:
+            self.workers.append(worker)
+        worker.start()
+
+    # Orders
+
+    def request_stop(self, stop: Stop) -> None:
+        with self.lock:
+            if self.stop is None or self.stop is SHUTDOWN or stop is LEASE_LOST:
+                self.stop = stop
+        self._wake_workers()
+
+    def steer(self, settings: JobSettings, hold: str | None) -> None:
+        if settings is not self.settings or hold != self.hold:
+            self.settings, self.hold = settings, hold
+            self._wake_workers()
+            self.host.deadlines_moved(self)
+
+    def note_skips(self, skips: int) -> None:
+        """Hear how many slots in a row have been skipped because the job was busy."""
+        self.idle_skips += 0 if self._skips is None else max(0, skips - self._skips)
+        self._skips = skips
+
+    def abandon(self) -> None:
+        """End the run now, without the workers that are still in it."""
+        for worker in list(self.workers):
+            worker.abandon()
+        self.leave(None)
+
+    def _wake_workers(self) -> None:
+        for worker in list(self.workers):
+            worker.signal.set()
+
+    @property
+    def stopping(self) -> bool:
+        return self.stop is not None and not (self.stop is SHUTDOWN and self.must_finish)
+
+    # Time
+
+    def steady_now(self) -> datetime:
+        """The wall time as it would be had nobody set the clock; for delays that are stored."""
+        return self._began[0] + (self.host.clock.uptime() - self._began[1])
+
+    def uptime_at(self, instant: datetime) -> Uptime:
+        return self._began[1] + (instant - self._began[0])
+
+    def run_time(self) -> timedelta:
+        with self.lock:
+            until = self.host.clock.uptime() if self._held_since is None else self._held_since
+            return self._run_time_before + (until - self._began[1]) - self._held_for
+
+    @property
+    def on_hold(self) -> bool:
+        return self._held_since is not None
+
+    def count_hold(self, change: int) -> None:
+        """A worker begins (+1) or ends (-1) a wait that does not count as run time."""
+        now = self.host.clock.uptime()
+        with self.lock:
+            self._workers_on_hold += change
+            if self._held_since is None:
+                self._held_since = now
+            elif not self._workers_on_hold:
+                self._held_for += now - self._held_since
+                self._held_since = None
+        if change < 0:
+            self.host.deadlines_moved(self)
+
+    # The end
+
+    def retire(self, worker: Worker) -> bool:
+        """Note that a worker has no more to do. True for the last one, which concludes the run."""
+        with self.lock:
+            worker.retired = True
+            return self.outcome is None and all(other.retired for other in self.workers)
+
+    def conclude(self) -> RunRecord:
+        """Fix how the run ends."""
+        run_time = self.run_time()
+        with self.lock:
+            if self.outcome is None:
+                state, reason, traceback = self._verdict()
+                self.record.progress.run_time = run_time
+                self.outcome = dataclasses.replace(
+                    self.record,
+                    state=state,
+                    reason=reason,
+                    traceback=traceback,
+                    ended_at=self.host.clock.now() if state.finished else None,
+                )
+            return self.outcome
+
+    def leave(self, worker: Worker | None) -> None:
+        """Note that a worker's thread is done. The run ends with the last."""
+        with self.lock:
+            if worker is not None and not worker.abandoned:
+                self.workers.remove(worker)
+            is_last = not self.workers and not self._has_ended
+            self._has_ended = not self.workers
+        if worker is not None and worker.abandoned:
+            self.host.thread_abandoned(self, -1)
+        if is_last:
+            self.conclude()
+            self.host.run_ended(self)
+
+    def _verdict(self) -> Stop:
+        stop, progress = self.stop, self.record.progress
+        if stop is not None and (stop is not SHUTDOWN or not self.complete):
+            if stop is SHUTDOWN and self.recover == "no":
+                return Stop(RunState.FAILED, 'a shutdown stopped it, and recover is "no"')
+            return stop
+        if progress.dropped:
+            reason = f"{progress.dropped} of {progress.total} batches were dropped"
+            last = self.plan and self.plan.last_error
+            return Stop(RunState.FAILED, f"{reason}; the last: {last}" if last else reason)
+        return Stop(RunState.SUCCEEDED, None)

@@ -1,0 +1,64 @@
+"""The step that opens a run, `execute` or fetch, with its attempts."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+from batchjobs.clock import Uptime
+from batchjobs.jobs.backoff import backoff
+from batchjobs.jobs.failure import Failure
+from batchjobs.jobs.stop import Halt
+from batchjobs.jobs.worker import Worker
+
+
+def execute_once(worker: Worker) -> None:
+    run = worker.run
+
+    def delay(attempts: int) -> timedelta:
+        return backoff(run.settings, attempts, run.record.id)
+
+    open_run(worker, "execute", lambda: worker.hook("execute"), delay)
+    run.complete = True
+
+
+def open_run(
+    worker: Worker, hook: str, attempt: Callable[[], Any], delay: Callable[[int], timedelta]
+) -> Any:
+    """Make attempts until one returns. Raises Halt if the run stops or they run out."""
+    run, journal = worker.run, worker.run.journal
+    progress = journal.progress
+    failed_at: Uptime | None = None
+
+    def ready_at() -> Uptime | None:
+        return None if failed_at is None else failed_at + delay(progress.attempts)
+
+    failure = worker.take_overrun()
+    if failure is None and run.careful and progress.attempts > run.settings.retries:
+        worker.fail_run(f"the process died during each of its {progress.attempts} attempts")
+    while True:
+        if failure is not None:
+            _use_attempt(worker, hook, failure)
+            failed_at = run.host.clock.uptime()
+        worker.proceed(ready_at)
+        worker.attempt = progress.attempts + 1
+        if run.careful:
+            progress.attempts += 1
+            worker.persist(journal.write)
+        outcome = attempt()
+        if not isinstance(outcome, Failure):
+            if worker.saw_stop and run.stop is not None:
+                raise Halt  # it may have returned early
+            return outcome
+        failure = outcome
+
+
+def _use_attempt(worker: Worker, hook: str, failure: Failure) -> None:
+    run, progress = worker.run, worker.run.journal.progress
+    if not run.careful:
+        progress.attempts += 1
+    if progress.attempts > run.settings.retries:
+        run.host.attempt_failed(run, failure, "the run fails")
+        worker.fail_run(f"{hook} failed: {failure.summary}", failure.traceback)
+    run.host.attempt_failed(run, failure, "it will be retried")
+    progress.retried += 1
+    run.journal.dirty = True

@@ -1,0 +1,55 @@
+"""What a job says about one batch."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, Literal
+
+from batchjobs.triggers import parse_duration
+
+WHOLE_BATCH: Any = ...
+"""Not None, which is a valid batch."""
+
+
+@dataclass(frozen=True, slots=True)
+class BatchResult:
+    """The outcome of one attempt. Make one with the class methods."""
+
+    kind: Literal["success", "retry", "wait", "drop"]
+    batch: Any = WHOLE_BATCH
+    after: timedelta | None = None
+    reason: str | None = None
+
+    @classmethod
+    def success(cls) -> "BatchResult":
+        return SUCCESS
+
+    @classmethod
+    def retry(
+        cls, batch: Any = WHOLE_BATCH, after: timedelta | str | float | None = None
+    ) -> "BatchResult":
+        """Try again: only `batch` if given, and `after` that delay in place of the backoff."""
+        return cls("retry", batch, None if after is None else as_delay(after))
+
+    @classmethod
+    def wait(cls, after: timedelta | str | float) -> "BatchResult":
+        """Hold the whole run, then try this batch again. It costs no attempt."""
+        return cls("wait", after=as_delay(after))
+
+    @classmethod
+    def drop(cls, reason: str | None = None) -> "BatchResult":
+        """Give up on this batch. It is kept with the reason, and the run will end as failed."""
+        return cls("drop", reason=None if reason is None else str(reason))
+
+    @property
+    def succeeded(self) -> bool:
+        return self.kind == "success"
+
+
+SUCCESS = BatchResult("success")
+
+
+def as_delay(value: timedelta | str | float) -> timedelta:
+    """In code a number is seconds, as in `time.sleep`; a delay already past is none."""
+    if isinstance(value, int | float):
+        value = timedelta(seconds=value)
+    return parse_duration(max(value, timedelta(0)) if isinstance(value, timedelta) else value)

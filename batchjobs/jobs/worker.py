@@ -1,0 +1,242 @@
+"""One actor's thread in a run: it calls user code, waits, and writes to the store."""
+
+import contextlib
+import contextvars
+import inspect
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+
+from batchjobs.clock import Uptime
+from batchjobs.errors import StoreError
+from batchjobs.jobs import context, lifecycle
+from batchjobs.jobs.failure import Failure
+from batchjobs.jobs.journal import LeaseLostError
+from batchjobs.jobs.ports import Pending
+from batchjobs.jobs.stop import LEASE_LOST, SHUTDOWN, Halt, Stop
+from batchjobs.model.info import Activity, RunState
+from batchjobs.model.records import PlannedBatch
+
+if TYPE_CHECKING:
+    from batchjobs.jobs.live_run import LiveRun
+
+T = TypeVar("T")
+
+_OBSTACLE_POLL = 0.05
+_MAX_STORE_BACKOFF = 1.0
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    """A call into user code that has not returned."""
+
+    hook: str
+    started: Uptime
+    pending: Pending | None = None
+    overrun: Failure | None = None
+    """Set once it has timed out."""
+
+
+class Worker:
+    def __init__(self, run: "LiveRun") -> None:
+        self.run = run
+        self.signal = run.host.clock.signal()
+        self.actor: Any = None
+        self.batch: PlannedBatch | None = None
+        self.attempt = 1
+        self.processed_at: Uptime | None = None
+        self.call_in_flight: Call | None = None
+        self.waiting: str | None = None
+        self.overrun: Failure | None = None
+        """The timeout of the worker that this one replaces, yet to be dealt with."""
+        self.saw_stop = False
+        self.abandoned = False
+        self.retired = False
+        self._clock = run.host.clock
+        self._counts: dict[str, float] = {}
+
+    def start(self) -> None:
+        try:
+            # An empty context, so that nothing passes from one run to the next on a reused thread.
+            self.run.host.spawn(lambda: contextvars.Context().run(lifecycle.live, self))
+        except RuntimeError as error:  # the machine has no thread to give
+            self.run.request_stop(Stop(RunState.FAILED, f"its actor could not start: {error}"))
+            self.signal.close()
+            self.run.leave(self)
+
+    def enter(self) -> context.RunContext:
+        view = context.RunContext(self)
+        context.current.set(view)
+        return view
+
+    def activity(self) -> Activity:
+        call, batch = self.call_in_flight, self.batch
+        return Activity(
+            run_id=self.run.record.id,
+            doing=call.hook if call else self.waiting or "recording",
+            batch_id=batch.id if batch else None,
+            attempt=self.attempt,
+        )
+
+    # Calling user code
+
+    def hook(self, name: str, *args: Any) -> Any:
+        self.actor.settings = self.run.settings
+        return self.call(name, getattr(self.actor, name), *args)
+
+    def call(self, hook: str, function: Callable[..., Any], *args: Any) -> Any:
+        """Call user code of either kind. Returns its value, or a Failure whatever it raised."""
+        self.saw_stop = False
+        call = self.call_in_flight = self.signal.call = Call(hook, self._clock.uptime())
+        try:
+            outcome = function(*args)
+            if outcome is not None and inspect.isawaitable(outcome):
+                outcome = self.await_(outcome)
+        except Halt:
+            raise
+        except BaseException as error:
+            outcome = call.overrun or Failure.of(hook, error, self.run.host.redact)
+        finally:
+            self._leave_user_code()
+        if self._counts:
+            self._hand_in_counts()
+        return outcome
+
+    def await_(self, awaitable: Any) -> Any:
+        assert self.call_in_flight is not None
+        self.call_in_flight.pending = pending = self.run.host.schedule(awaitable)
+        return pending.result()
+
+    @contextlib.contextmanager
+    def outside_user_code(self) -> Iterator[None]:
+        """Do our own work in the middle of a call; the time does not count against its timeout."""
+        call, left_at = self.call_in_flight, self._clock.uptime()
+        assert call is not None
+        self._leave_user_code()
+        try:
+            yield
+        finally:
+            call.started += self._clock.uptime() - left_at
+            self.call_in_flight = self.signal.call = call
+            self.run.host.deadlines_moved(self.run)
+
+    def _leave_user_code(self) -> None:
+        with self.run.lock:
+            self.call_in_flight = self.signal.call = None
+            if self.abandoned:
+                raise Halt
+
+    def take_overrun(self) -> Failure | None:
+        overrun, self.overrun = self.overrun, None
+        return overrun
+
+    def expire(self, call: Call, why: str) -> None:
+        """Time a call out. What can be cancelled is; at a second try, or else, it is abandoned."""
+        first_try = call.overrun is None
+        call.overrun = call.overrun or Failure.of(call.hook, TimeoutError(why), str)
+        if call.pending is not None and first_try:
+            call.started = self._clock.uptime()
+            call.pending.cancel()
+            return
+        heir = Worker(self.run)
+        heir.batch, heir.overrun, heir.processed_at = self.batch, call.overrun, self.processed_at
+        if self.abandon(call, heir):
+            heir.start()
+        else:
+            heir.signal.close()
+
+    def abandon(self, call: Call | None = None, heir: "Worker | None" = None) -> bool:
+        """Give this thread up, unless it has left `call`. Whatever it does later is ignored."""
+        with self.run.lock:
+            if self not in self.run.workers or (call and call is not self.call_in_flight):
+                return False
+            self.abandoned = True
+            self.run.workers.remove(self)
+            if heir is not None:
+                self.run.workers.append(heir)
+            in_flight = self.call_in_flight
+        self.run.host.thread_abandoned(self.run, +1)
+        if in_flight is not None and in_flight.pending is not None:
+            in_flight.pending.cancel()
+        self.signal.set()
+        self.signal.close()
+        return True
+
+    # What user code asks for
+
+    def notice_stop(self) -> bool:
+        call = self.call_in_flight
+        stopping = self.run.stopping or self.abandoned or bool(call and call.overrun)
+        self.saw_stop = self.saw_stop or stopping
+        return stopping
+
+    def count(self, name: str, n: float) -> None:
+        self._counts[name] = self._counts.get(name, 0) + n
+        self.run.idle_skips = 0
+
+    def sleep(self, delay: timedelta) -> None:
+        until = self._clock.uptime() + delay
+        while self._clock.uptime() < until and not self.notice_stop():
+            self.signal.wait(until)
+
+    def _hand_in_counts(self) -> None:
+        """Only after a call, so that a batch that a crash cuts short is not counted twice."""
+        journal, counts, self._counts = self.run.journal, self._counts, {}
+        with journal.lock:
+            totals = dict(journal.progress.counts)
+            for name, n in counts.items():
+                totals[name] = totals.get(name, 0) + n
+            journal.progress.counts = totals
+
+    # Waiting and writing
+
+    def proceed(self, ready_at: Callable[[], Uptime | None] = lambda: None) -> None:
+        """Return once the next call may start, or raise Halt. `ready_at` may change meanwhile."""
+        run = self.run
+        while True:
+            if run.stopping or self.abandoned:
+                raise Halt
+            obstacle, hold_until = run.host.obstacle(run), run.journal.progress.hold_until
+            if run.hold or obstacle:
+                if run.stop is SHUTDOWN:
+                    raise Halt
+                self._pause(None, on_hold=True, poll=_OBSTACLE_POLL if obstacle else None)
+            elif hold_until and hold_until > run.steady_now():
+                self._pause(run.uptime_at(hold_until), on_hold=True)
+            elif (until := ready_at()) is not None and until > self._clock.uptime():
+                self._pause(until, on_hold=False)
+            else:
+                return
+
+    def _pause(self, until: Uptime | None, *, on_hold: bool, poll: float | None = None) -> None:
+        if self.run.journal.dirty:
+            # The write may use up a wake-up, so the caller looks again before it sleeps.
+            return self.persist(self.run.journal.flush)
+        self.waiting = "on hold" if on_hold else "pausing"
+        if on_hold:
+            self.run.count_hold(+1)
+        self.signal.wait(until, poll=poll)
+        if on_hold:
+            self.run.count_hold(-1)
+        self.waiting = None
+        return None
+
+    def persist(self, step: Callable[..., T], *args: Any) -> T:
+        """Take a step that uses the store, as often as it takes."""
+        backoff = 0.01
+        while not self.abandoned and self.run.stop is not LEASE_LOST:
+            try:
+                return step(*args)
+            except LeaseLostError:
+                self.run.request_stop(LEASE_LOST)
+            except StoreError:
+                self.signal.wait(poll=backoff)
+                backoff = min(backoff * 2, _MAX_STORE_BACKOFF)
+        raise Halt
+
+    def fail_run(self, reason: str, traceback: str | None = None) -> NoReturn:
+        with self.run.journal.lock:
+            self.run.journal.progress.failure = reason
+        self.run.request_stop(Stop(RunState.FAILED, reason, traceback))
+        raise Halt

@@ -1,0 +1,111 @@
+"""What users are shown."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import StrEnum
+from typing import Any
+
+
+class RunState(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    INTERRUPTED = "interrupted"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    SKIPPED = "skipped"
+
+    @property
+    def finished(self) -> bool:
+        return self not in _UNFINISHED
+
+
+_UNFINISHED = frozenset({RunState.QUEUED, RunState.RUNNING, RunState.INTERRUPTED})
+
+
+class JobState(StrEnum):
+    NEW = "new"
+    STARTED = "started"
+    COMPLETED = "completed"
+    CANCELLED = "cancelled"
+    STOPPED = "stopped"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunInfo:
+    """A run, or a series of skipped slots, as it stood when asked for."""
+
+    id: str
+    key: str
+    state: RunState
+    reason: str | None
+    traceback: str | None
+    trigger: str | None
+    """None for a run on demand."""
+    scheduled_at: datetime
+    slots: int | None
+    """How many slots this record covers; None if they were too many to count."""
+    last_slot: datetime
+    started_at: datetime | None
+    ended_at: datetime | None
+    run_time: timedelta
+    """Time spent running, without holds and interruptions."""
+    node: str | None
+    retry_of: str | None
+    resumable: bool
+    total: int | None
+    """The number of batches; None while there is no plan."""
+    succeeded: int
+    dropped: int
+    retried: int
+    counts: Mapping[str, float]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DroppedBatch:
+    batch_id: str
+    batch: Any
+    attempts: int
+    error: str
+    traceback: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Activity:
+    """What one actor is doing."""
+
+    run_id: str
+    doing: str
+    """The name of a hook, "pausing", "on hold" or "recording"."""
+    batch_id: str | None
+    attempt: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JobInfo:
+    key: str
+    description: str | None
+    state: JobState
+    paused: bool
+    cancelled: bool
+    next_run: datetime | None
+    last_run: RunInfo | None
+    """The newest run that started."""
+    elapsed: timedelta | None
+    """Time since the last run started, up to its end."""
+    run_time: timedelta | None
+    """The part of `elapsed` that it spent running."""
+    actors: Sequence[Activity]
+
+
+@dataclass(frozen=True, slots=True)
+class Health:
+    problems: Sequence[str]
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    def __bool__(self) -> bool:
+        return self.ok

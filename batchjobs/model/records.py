@@ -1,0 +1,156 @@
+"""What the store keeps of a run and its plan. Instants are in UTC."""
+
+import itertools
+import os
+import time
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta, tzinfo
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from batchjobs.model.info import RunInfo, RunState
+
+_serial = itertools.count()
+
+
+def new_id() -> str:
+    """An id that is unique everywhere. It leads with the time, so that indexes grow at one end."""
+    return f"{time.time_ns() // 1_000_000:011x}{next(_serial) & 0xFFF:03x}{os.urandom(5).hex()}"
+
+
+@dataclass(slots=True)
+class Progress:
+    """How far a run has come. A checkpoint writes it whole."""
+
+    plan: str | None = None
+    total: int | None = None
+    """Set when the plan is sealed."""
+    resumable: bool = False
+    cursor: int = 0
+    """Every batch before this one has succeeded, is in `open`, or has a row as a setback."""
+    open: list[int] = field(default_factory=list)
+    succeeded: int = 0
+    dropped: int = 0
+    retried: int = 0
+    counts: dict[str, int | float] = field(default_factory=dict)
+    attempts: int = 0
+    """The attempts that fetch, or `execute`, has used up."""
+    crashes: int = 0
+    """How often the process has died since the run last made progress."""
+    failure: str | None = None
+    """Why the run must end as failed before its plan does."""
+    hold_until: datetime | None = None
+    run_time: timedelta = timedelta(0)
+
+    def is_untouched(self, index: int) -> bool:
+        """Whether nothing is recorded of that batch."""
+        return index >= self.cursor or index in self.open
+
+
+@dataclass(slots=True, kw_only=True)
+class RunRecord:
+    id: str = field(default_factory=new_id)
+    job: str
+    """The job's key in normal form."""
+    key: str
+    state: RunState = RunState.QUEUED
+    reason: str | None = None
+    traceback: str | None = None
+    trigger: str | None = None
+    scheduled_at: datetime
+    zone: tzinfo = UTC
+    slots: int | None = 1
+    last_slot: datetime | None = None
+    previous_success: datetime | None = None
+    data: dict[str, Any] = field(default_factory=dict)
+    data_of: str | None = None
+    """For a retry, the trigger whose data the first run had."""
+    priority: int = 5
+    in_order: bool = False
+    """Waits for earlier such runs, whatever the dedup strategy."""
+    retry_of: str | None = None
+    retried_by: str | None = None
+    paused: bool = False
+    cancel: str | None = None
+    """Why its node is asked to cancel it."""
+    node: str | None = None
+    token: int = 0
+    """Rises whenever the run changes hands."""
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+    progress: Progress = field(default_factory=Progress)
+
+    def local(self, instant: datetime) -> datetime:
+        return instant.astimezone(self.zone)
+
+    def info(self) -> RunInfo:
+        progress = self.progress
+        return RunInfo(
+            id=self.id,
+            key=self.key,
+            state=self.state,
+            reason=self.reason,
+            traceback=self.traceback,
+            trigger=self.trigger,
+            scheduled_at=self.local(self.scheduled_at),
+            slots=self.slots,
+            last_slot=self.local(self.last_slot or self.scheduled_at),
+            started_at=self.started_at,
+            ended_at=self.ended_at,
+            run_time=progress.run_time,
+            node=self.node,
+            retry_of=self.retry_of,
+            resumable=progress.resumable,
+            total=progress.total,
+            succeeded=progress.succeeded,
+            dropped=progress.dropped,
+            retried=progress.retried,
+            counts=dict(progress.counts),
+        )
+
+
+class Chunk(NamedTuple):
+    """Consecutive batches of a plan."""
+
+    first: int
+    texts: list[str]
+    """Each batch as JSON; empty once it has been deleted."""
+    ids: list[str]
+    """The batches' ids if they came from an earlier run, else empty."""
+
+    @property
+    def last(self) -> int:
+        return self.first + len(self.texts) - 1
+
+    def batch(self, plan: str, index: int) -> "PlannedBatch":
+        at = index - self.first
+        return PlannedBatch(index, self.ids[at] if self.ids else f"{plan}-{index}", self.texts[at])
+
+
+class BatchState(StrEnum):
+    WAITING = "waiting"
+    """At the back of the plan."""
+    IN_PLACE = "in-place"
+    """To be tried again before any other."""
+    DROPPED = "dropped"
+
+
+@dataclass(slots=True)
+class PlannedBatch:
+    """One batch of a plan. It gets a row of its own, as a setback, once an attempt has failed."""
+
+    index: int
+    id: str
+    text: str
+    state: BatchState | None = None
+    attempts: int = 0
+    """The attempts that it has used up."""
+    failed_at: datetime | None = None
+    after: timedelta | None = None
+    """The delay that the job asked for, in place of the backoff."""
+    due: datetime | None = None
+    error: str | None = None
+    traceback: str | None = None
+    verdict: str | None = None
+    """"success" or "drop" while only its commit is left to do."""
+    commit_attempts: int = 0

@@ -1,0 +1,1 @@
+"""Turns what happens into log lines and health."""

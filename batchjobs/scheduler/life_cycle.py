@@ -1,0 +1,155 @@
+"""Starting, waiting and shutting down."""
+
+import asyncio
+import atexit
+import contextlib
+import logging
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any, Self
+
+from batchjobs.errors import OperationError
+from batchjobs.jobs import context
+from batchjobs.jobs.result import as_delay
+from batchjobs.operations import queries
+from batchjobs.store import catalog
+from batchjobs.supervisor import supervisor
+from batchjobs.supervisor.node import Node
+
+Delay = timedelta | str | float
+"""A duration such as "5 seconds", or a number of seconds."""
+
+_JOBS_TO_ANNOUNCE = 100
+_SIGNAL_POLL = 0.1
+
+
+class LifeCycle:
+    def __init__(self, node: Node) -> None:
+        self._own_node = node
+        self._pid = os.getpid()
+        self._lock = threading.RLock()
+        self._started = False
+        self._shutdown: supervisor.Shutdown | None = None
+
+    @property
+    def _node(self) -> Node:
+        if os.getpid() != self._pid:
+            raise OperationError(
+                "This scheduler belongs to the process that this one was forked from. Call "
+                "ScheduledJobsStarter.init after the fork, such as in gunicorn's post_worker_init."
+            )
+        return self._own_node
+
+    @property
+    def _open_node(self) -> Node:
+        if self._node.stopping:
+            raise OperationError("The scheduler is shut down. Call init again for a new one.")
+        return self._own_node
+
+    def start(self) -> None:
+        """Begin to run jobs. `init` has done it unless it was given `start=False`."""
+        node = self._open_node
+        with self._lock:
+            if not self._started:
+                supervisor.start(node)
+                self._started = True
+                atexit.register(self._at_exit)
+                self._announce()
+
+    def shutdown(self, timeout: Delay | None = None) -> None:
+        """Let the batches in flight finish, and stop. Returns by `shutdown-timeout` at the latest.
+
+        Called by a job, it returns at once, as it cannot wait for itself.
+        """
+        node = self._node
+        from_job = context.current.get(None) is not None
+        if not from_job and not node.stopping and node.would_block_jobs():
+            self._refuse_to_block("shutdown()", "await scheduler.aclose()")
+        limit = node.snapshot.framework.shutdown_timeout if timeout is None else as_delay(timeout)
+        with self._lock:
+            if self._shutdown is None:
+                self._shutdown = supervisor.Shutdown(node, limit.total_seconds())
+        if not from_job:
+            self._shutdown.wait()
+            atexit.unregister(self._at_exit)
+
+    async def aclose(self, timeout: Delay | None = None) -> None:
+        """`shutdown` for a coroutine. The loop stays free for the jobs' async hooks."""
+        await asyncio.to_thread(self.shutdown, timeout)
+
+    def wait(self) -> None:
+        """Block until SIGTERM, Ctrl-C or `shutdown()`, then shut down cleanly."""
+        node = self._node
+        if node.would_block_jobs():
+            self._refuse_to_block("wait()", "await asyncio.to_thread(scheduler.wait)")
+        with _catching(signal.SIGTERM, signal.SIGINT) as caught:
+            while not caught and not node.closed.wait(_SIGNAL_POLL):
+                pass
+            if caught:
+                node.log.info(f"Got {caught[0].name}; shutting down. Send it again to stop now.")
+            self.shutdown()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.shutdown()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.aclose()
+
+    def _refuse_to_block(self, call: str, instead: str) -> None:
+        raise OperationError(
+            f"{call} would block the event loop that the jobs' coroutines need. Use `{instead}`."
+        )
+
+    def _at_exit(self) -> None:
+        if os.getpid() == self._pid:
+            if not self._node.stopping:
+                self._node.log.warning(
+                    "The program is ending with the scheduler still running, so it is shut down "
+                    "now. Call wait() to keep it running, or shutdown() when you are done."
+                )
+            self.shutdown()
+
+    def _announce(self) -> None:
+        node = self._node
+        if not node.log.wants(logging.INFO):
+            return
+        backend, names = node.store.backend, list(node.definitions)
+        node.log.info(f"Started. The store is {backend.location}; it coordinates {backend.reach}.")
+        with node.store.read() as tx:
+            jobs = catalog.load(tx, names[:_JOBS_TO_ANNOUNCE])
+        for job in jobs.values():
+            at = queries.next_run(job)
+            node.log.info(f"{job.key} runs next at {at}." if at else f"{job.key} runs on demand.")
+        if len(names) > len(jobs):
+            node.log.info(f"And {len(names) - len(jobs)} more jobs.")
+
+
+@contextlib.contextmanager
+def _catching(*numbers: signal.Signals) -> Iterator[list[signal.Signals]]:
+    """Catch the first of these signals; a second one goes to the handler that was there."""
+    caught: list[signal.Signals] = []
+    earlier: dict[signal.Signals, Any] = {}
+
+    def restore() -> None:
+        for number, handler in earlier.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+    def catch(number: int, frame: object) -> None:
+        caught.append(signal.Signals(number))
+        restore()
+
+    if threading.current_thread() is threading.main_thread():
+        earlier.update((number, signal.signal(number, catch)) for number in numbers)
+    try:
+        yield caught
+    finally:
+        restore()

@@ -1,0 +1,53 @@
+"""Wires a scheduler together."""
+
+import asyncio
+from collections.abc import Iterable
+from typing import Any
+
+from batchjobs.clock import Clock
+from batchjobs.executors.event_loop import running_loop
+from batchjobs.jobs.definition import Job, define_all
+from batchjobs.scheduler import Scheduler
+from batchjobs.settings import SettingsSource, load_settings
+from batchjobs.store import Store
+from batchjobs.supervisor import schedules
+from batchjobs.supervisor.node import Node
+
+
+class ScheduledJobsStarter:
+    @staticmethod
+    def init(
+        name: str,
+        jobs: Iterable[Job],
+        bindings: Any = None,
+        *,
+        settings: SettingsSource | None = None,
+        start: bool = True,
+        loop: asyncio.AbstractEventLoop | None = None,
+        clock: Clock | None = None,
+    ) -> Scheduler:
+        """Check the jobs, their settings and the store, and start to run them.
+
+        `bindings` is handed to every job as `self.bindings`. `settings` is a folder, a file, a
+        mapping or a list of those, in place of `settings/`. With `start=False` nothing runs here,
+        but the scheduler can look and give orders.
+        """
+        definitions = define_all(jobs)
+        declared = [definition.declared for definition in definitions.values()]
+        snapshot = load_settings(name, declared, settings)
+        store = Store(snapshot.framework.store_url, snapshot.framework.application_name)
+        node = Node(
+            definitions, snapshot, store, bindings, clock or Clock(), loop or running_loop()
+        )
+        scheduler = Scheduler(node)
+        for note in snapshot.notes:
+            node.log.warning(note)
+        try:
+            if start:
+                scheduler.start()
+            else:
+                schedules.publish(node, definitions, only_new=True)
+        except BaseException:
+            scheduler.shutdown()
+            raise
+        return scheduler

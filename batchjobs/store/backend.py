@@ -1,0 +1,42 @@
+"""What differs from one kind of database to another, SQL aside."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from sqlalchemy import Connection, Engine
+
+from batchjobs.store.sql import Transaction
+
+
+class Backend(ABC):
+    engine: Engine
+    """Its connections are in autocommit; transactions are begun by hand."""
+    location: str
+    """Where the store is, fit to be shown."""
+    reach: str
+    """How far it coordinates."""
+    has_one_connection = False
+
+    def check(self, connection: Connection) -> None:  # noqa: B027
+        """Raise StoreError if the database is damaged. It must write nothing."""
+
+    @abstractmethod
+    def lock_schema(self, connection: Connection) -> None:
+        """Begin a transaction that keeps others from creating the tables."""
+
+    @abstractmethod
+    def begin(self, tx: Transaction, *, exclusive: bool) -> None:
+        """Begin a write. Exclusive ones, of one application, take place one at a time."""
+
+    @abstractmethod
+    def advice(self, error: Any) -> str:
+        """What a user can do about a driver's error."""
+
+    def appear(self, node: str) -> None:  # noqa: B027
+        """Show other processes that this node lives. Called again at each renewal."""
+
+    def vanish(self, node: str) -> None:  # noqa: B027
+        """Remove the sign of life of this node, or of a dead one."""
+
+    def is_alive(self, node: str, *, lease_expired: bool) -> bool:
+        return not lease_expired

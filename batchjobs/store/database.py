@@ -1,0 +1,153 @@
+"""Opens the store, and lends out its transactions."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection, insert, inspect, select
+from sqlalchemy.exc import SQLAlchemyError
+
+from batchjobs.errors import StoreError
+from batchjobs.store import schema
+from batchjobs.store.backend import Backend
+from batchjobs.store.sql import Compiler, Transaction, upsert
+from batchjobs.store.sqlite import SqliteFile, SqliteMemory
+
+_ADD_APP = upsert(schema.apps, ["app"])
+
+
+class Store:
+    """One application's view of a database. It is thread safe, and raises only StoreError."""
+
+    def __init__(self, url: str, app: str) -> None:
+        self.app = app
+        self.backend = _backend(url)
+        self.trouble: str | None = None
+        """Why the last write failed, until one succeeds."""
+        self._engine = self.backend.engine
+        self._errors = (self._engine.dialect.loaded_dbapi.Error, SQLAlchemyError)
+        self._compiler = Compiler(self._engine.dialect)
+        # Our own threads queue here; in the database they would sleep and try again.
+        self._write_lock = threading.Lock()
+        self._writer: Any = None
+        self._closed = False
+        try:
+            self._prepare()
+            with self.write() as tx:
+                tx.run(_ADD_APP, revision=0, paused=False)
+        except StoreError:
+            self.close()
+            raise
+
+    @contextlib.contextmanager
+    def write(self, *, exclusive: bool = True) -> Iterator[Transaction]:
+        """A transaction. Leave `exclusive` off only for writes that a run's token fences."""
+        with self._write_lock:
+            try:
+                self._writer = self._writer or self._engine.raw_connection()
+                tx = Transaction(self._writer.cursor(), self._compiler, self.app, writing=True)
+                self.backend.begin(tx, exclusive=exclusive)
+                yield tx
+                self._writer.commit()
+                self.trouble = None
+            except self._errors as error:
+                self._roll_back()
+                self.trouble = self._explain(error)
+                raise StoreError(self.trouble) from None
+            except BaseException:
+                self._roll_back()
+                raise
+            finally:
+                if self._closed:
+                    self._disconnect()
+
+    @contextlib.contextmanager
+    def read(self) -> Iterator[Transaction]:
+        connection = None
+        with self._write_lock if self.backend.has_one_connection else contextlib.nullcontext():
+            try:
+                connection = self._engine.raw_connection()
+                yield Transaction(connection.cursor(), self._compiler, self.app, writing=False)
+            except self._errors as error:
+                if connection is not None and not self.backend.has_one_connection:
+                    connection.invalidate()
+                raise StoreError(self._explain(error)) from None
+            finally:
+                if connection is not None:
+                    if self._closed and not self.backend.has_one_connection:
+                        connection.invalidate()
+                    connection.close()
+
+    def close(self) -> None:
+        """Free the connections. History can still be read, on a connection for the occasion."""
+        self._closed = True
+        if self._write_lock.acquire(blocking=False):  # or else the writer does it
+            try:
+                self._disconnect()
+            finally:
+                self._write_lock.release()
+
+    def _disconnect(self) -> None:
+        if not self.backend.has_one_connection:
+            if self._writer is not None:
+                self._writer.close()
+                self._writer = None
+            self._engine.dispose()
+
+    def _roll_back(self) -> None:
+        if self._writer is not None:
+            try:
+                self._writer.rollback()
+            except self._errors:
+                self._writer.invalidate()
+                self._writer = None
+
+    def _prepare(self) -> None:
+        try:
+            with self._engine.connect() as connection:
+                self.backend.check(connection)
+                if not self._has_schema(connection):
+                    self.backend.lock_schema(connection)
+                    if not self._has_schema(connection):
+                        schema.metadata.create_all(connection)
+                        connection.execute(insert(schema.version).values(version=schema.VERSION))
+                    connection.commit()
+        except self._errors as error:
+            raise StoreError(self._explain(error)) from None
+
+    def _has_schema(self, connection: Connection) -> bool:
+        where = self.backend.location
+        found = schema.metadata.tables.keys() & inspect(connection).get_table_names()
+        if not found:
+            return False
+        version = (
+            connection.scalar(select(schema.version)) if schema.version.name in found else None
+        )
+        if isinstance(version, int) and version > schema.VERSION:
+            raise StoreError(
+                f"The store {where} has format version {version}, newer than the {schema.VERSION} "
+                "that this batchjobs reads. Upgrade batchjobs, or set `store` to another place."
+            )
+        missing = sorted(schema.metadata.tables.keys() - found)
+        if missing or version != schema.VERSION:
+            raise StoreError(
+                f"The store {where} is damaged: it lacks {', '.join(missing) or 'its version'}. "
+                "Restore it from a backup, or move it away to start with an empty store."
+            )
+        return True
+
+    def _explain(self, error: BaseException) -> str:
+        error = getattr(error, "orig", None) or error
+        cause = " ".join(str(error).split())
+        advice = self.backend.advice(error)
+        return f"Cannot use the store {self.backend.location}: {cause}. {advice}".rstrip()
+
+
+def _backend(url: str) -> Backend:
+    if url in ("memory", "sqlite://", "sqlite:///:memory:"):
+        return SqliteMemory()
+    if url.startswith("sqlite:///") and (path := url.removeprefix("sqlite:///")):
+        return SqliteFile(Path(path))
+    raise StoreError('`store` must be "memory" or a URL such as "sqlite:///.batchjobs/store.db".')

@@ -1,0 +1,124 @@
+"""Deletes what is no longer needed, a bounded piece in each transaction."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+
+from sqlalchemy import bindparam, delete, func, or_, select
+
+from batchjobs.model.info import RunState
+from batchjobs.model.records import Progress
+from batchjobs.store import plans
+from batchjobs.store.database import Store
+from batchjobs.store.runs import dump_progress, load_progress
+from batchjobs.store.schema import UNFINISHED, runs
+from batchjobs.store.schema import litter as litter_table
+from batchjobs.store.sql import Transaction, among, listed, matching, micros, upsert
+
+_PIECE = 500
+
+_ADD_LITTER = upsert(litter_table, ["app", "plan"], ["progress"])
+_LITTER = (
+    select(litter_table.c.plan, litter_table.c.progress)
+    .where(*matching(litter_table, "app"))
+    .limit(_PIECE)
+)
+_CLEAR_LITTER = delete(litter_table).where(
+    *matching(litter_table, "app", "plan"),
+    func.coalesce(litter_table.c.progress, "") == bindparam("progress"),
+)
+
+_OF_JOB = matching(runs, "app", "job")
+_FAILED = runs.c.state == RunState.FAILED.value
+_CROWDED = (
+    select(runs.c.job)
+    .where(*matching(runs, "app"), among(runs.c.job, "jobs"))
+    .group_by(runs.c.job)
+    .having(or_(func.count() > bindparam("quota"), func.min(runs.c.ended_at) < bindparam("oldest")))
+)
+_HISTORY = (
+    select(runs.c.id, _FAILED, runs.c.ended_at, runs.c.started_at, runs.c.seq)
+    .where(*_OF_JOB, runs.c.seq < bindparam("before"))
+    .order_by(runs.c.seq.desc())
+    .limit(10 * _PIECE)
+)
+_BEING_RETRIED = select(runs.c.retry_of).where(*_OF_JOB, UNFINISHED)
+_DELETE_RUNS = delete(runs).where(among(runs.c.id, "ids")).returning(runs.c.progress)
+
+
+def litter(tx: Transaction, plans_done: Iterable[tuple[str, Progress | None]]) -> None:
+    """Mark plans for `sweep`: what their progress says has succeeded, or with None, all of them."""
+    rows = ({"plan": plan, "progress": done and dump_progress(done)} for plan, done in plans_done)
+    tx.run_many(_ADD_LITTER, rows)
+
+
+def sweep(store: Store) -> Iterator[None]:
+    """Delete the litter. Yields after each transaction."""
+    while True:
+        with store.read() as tx:
+            marked = tx.rows(_LITTER)
+        if not marked:
+            return
+        for plan, text in marked:
+            start: int | None = 0
+            while start is not None:
+                with store.write(exclusive=False) as tx:
+                    start = _sweep_piece(tx, plan, text and load_progress(text), start)
+                    if start is None:
+                        tx.run(_CLEAR_LITTER, plan=plan, progress=text or "")
+                yield
+
+
+def _sweep_piece(tx: Transaction, plan: str, progress: Progress | None, start: int) -> int | None:
+    """Returns where to go on, or None at the end."""
+    chunk = plans.chunk_from(tx, plan, start)
+    if chunk is not None and (progress is None or chunk.first < progress.cursor):
+        texts = enumerate(chunk.texts, chunk.first)
+        kept = [text if progress.is_untouched(i) else "" for i, text in texts] if progress else []
+        if any(kept):
+            plans.save_chunk(tx, plan, chunk._replace(texts=kept))
+        else:
+            plans.delete_chunk(tx, plan, chunk)
+        return chunk.last + 1
+    page = plans.setbacks_from(tx, plan, 0) if progress is None else []
+    plans.delete_setbacks(tx, plan, [batch.index for batch in page])
+    return start if page else None
+
+
+def prune(store: Store, jobs: list[str], quota: int, oldest: datetime) -> Iterator[None]:
+    """Delete the jobs' old runs. Yields after each transaction."""
+    limit = micros(oldest)
+    assert limit is not None
+    for at in range(0, len(jobs), _PIECE):
+        with store.read() as tx:
+            crowded = tx.rows(
+                _CROWDED, jobs=listed(jobs[at : at + _PIECE]), quota=quota, oldest=limit
+            )
+        for (job,) in crowded:
+            for ids in _surplus(store, job, quota, limit):
+                with store.write() as tx:
+                    spared = {run_id for (run_id,) in tx.rows(_BEING_RETRIED, job=job)}
+                    gone = tx.rows(_DELETE_RUNS, ids=listed(set(ids) - spared))
+                    left = [load_progress(text) for (text,) in gone]
+                    litter(tx, [(p.plan, None) for p in left if p.plan and p.succeeded != p.total])
+                yield
+
+
+def _surplus(store: Store, job: str, quota: int, oldest: int) -> Iterator[list[str]]:
+    """Failed runs have a quota of their own, and the last run that started is always kept."""
+    seen, before, last_run_found = {True: 0, False: 0}, 2**62, False
+    while True:
+        with store.read() as tx:
+            page = tx.rows(_HISTORY, job=job, before=before)
+        if not page:
+            return
+        surplus = []
+        for run_id, failed, ended_at, started_at, _ in page:
+            is_last_run = started_at is not None and not last_run_found
+            last_run_found = last_run_found or is_last_run
+            if ended_at is not None:
+                seen[failed] += 1
+                if (seen[failed] > quota or ended_at < oldest) and not is_last_run:
+                    surplus.append(run_id)
+        before = page[-1][-1]
+        for at in range(0, len(surplus), _PIECE):
+            yield surplus[at : at + _PIECE]

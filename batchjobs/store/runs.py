@@ -1,0 +1,189 @@
+"""Runs: one row from the claim to the end of its history."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from pydantic import TypeAdapter
+from sqlalchemy import bindparam, insert, select, update
+
+from batchjobs.model.info import RunState
+from batchjobs.model.records import Progress, RunRecord
+from batchjobs.store.schema import UNFINISHED, jobs, runs
+from batchjobs.store.sql import (
+    Row,
+    Transaction,
+    among,
+    instant,
+    listed,
+    matching,
+    micros,
+    placeholders,
+    upsert,
+)
+from batchjobs.triggers import zone_named
+
+_PROGRESS = TypeAdapter(Progress)
+_STATES = {state.value: state for state in RunState}
+_COLUMNS = [column for column in runs.c if column.name not in ("seq", "app")]
+_CHANGING = (
+    *("state", "reason", "traceback", "previous_success", "retried_by", "paused", "cancel"),
+    *("node", "token", "started_at", "ended_at", "progress"),
+)
+
+_SELECT = select(*_COLUMNS).where(*matching(runs, "app"))
+_ONE = _SELECT.where(*matching(runs, "id"))
+_NEWEST = (
+    _SELECT.where(*matching(runs, "job")).order_by(runs.c.seq.desc()).limit(bindparam("limit"))
+)
+_UNFINISHED = select(runs.c.seq, *_COLUMNS).where(
+    *matching(runs, "app"), among(runs.c.job, "jobs"), UNFINISHED
+)
+# Locked, or on PostgreSQL a checkpoint could land between our reading a row and writing it back.
+_UNFINISHED_LOCKED = _UNFINISHED.with_for_update()
+_OWNED = select(runs.c.id, runs.c.job, runs.c.node, runs.c.token).where(
+    *matching(runs, "app"), UNFINISHED, runs.c.state == RunState.RUNNING.value
+)
+_ADD = insert(runs).inline().values(placeholders(["app", *(c.name for c in _COLUMNS)]))
+_ADD_SKIPS = upsert(
+    runs, ["id"], ["last_slot", "ended_at"], slots=runs.c.slots + bindparam("slots")
+)
+_SAVE = update(runs).where(*matching(runs, "id"), runs.c.token == bindparam("held_token"))
+_SAVE = _SAVE.values(placeholders(_CHANGING))
+_CHECKPOINT = (
+    update(runs)
+    .where(*matching(runs, "id", "token"), UNFINISHED)
+    .values(placeholders(["progress"]))
+)
+
+
+def _last_started() -> Any:
+    earlier = runs.alias()
+    newest = (
+        select(earlier.c.seq)
+        .where(earlier.c.app == jobs.c.app, earlier.c.job == jobs.c.job)
+        .where(earlier.c.started_at.is_not(None))
+        .order_by(earlier.c.seq.desc())
+        .limit(1)
+    )
+    wanted = select(newest.scalar_subquery()).where(
+        *matching(jobs, "app"), among(jobs.c.job, "jobs")
+    )
+    return select(*_COLUMNS).where(runs.c.seq.in_(wanted))
+
+
+_LAST_STARTED = _last_started()
+
+
+def get(tx: Transaction, run_id: str) -> RunRecord | None:
+    return next(map(_record, tx.rows(_ONE, id=run_id)), None)
+
+
+def newest(tx: Transaction, job: str, limit: int) -> list[RunRecord]:
+    return [_record(row) for row in tx.rows(_NEWEST, job=job, limit=limit)]
+
+
+def last_started(tx: Transaction, wanted: Iterable[str]) -> dict[str, RunRecord]:
+    return {run.job: run for run in map(_record, tx.rows(_LAST_STARTED, jobs=listed(wanted)))}
+
+
+def unfinished(tx: Transaction, listed_jobs: str) -> list[RunRecord]:
+    rows = tx.rows(_UNFINISHED_LOCKED if tx.writing else _UNFINISHED, jobs=listed_jobs)
+    return [_record(row[1:]) for row in sorted(rows)]  # ORDER BY would pick the wrong index
+
+
+def owned(tx: Transaction) -> list[tuple[str, str, str, int]]:
+    """The id, job, node and token of each run that a node is running."""
+    return list(tx.rows(_OWNED))
+
+
+def add(tx: Transaction, records: Iterable[RunRecord]) -> None:
+    tx.run_many(_ADD, map(_whole_row, records))
+
+
+def add_skips(tx: Transaction, records: Iterable[RunRecord]) -> None:
+    """Add each to the record that has its id, if there is one."""
+    tx.run_many(_ADD_SKIPS, map(_whole_row, records))
+
+
+def save(tx: Transaction, records: Iterable[tuple[RunRecord, int]]) -> None:
+    """Write runs back, each with the token that it had when it was read."""
+    tx.run_many(_SAVE, ({**_changing(run), "held_token": token} for run, token in records))
+
+
+def checkpoint(tx: Transaction, run_id: str, token: int, progress: Progress) -> bool:
+    return tx.run(_CHECKPOINT, id=run_id, token=token, progress=dump_progress(progress)) == 1
+
+
+def dump_progress(progress: Progress) -> str:
+    return _PROGRESS.serializer.to_json(progress).decode()
+
+
+def load_progress(text: str) -> Progress:
+    return _PROGRESS.validator.validate_json(text)  # type: ignore[no-any-return]
+
+
+def _changing(run: RunRecord) -> dict[str, Any]:
+    return {
+        "id": run.id,
+        "state": run.state.value,
+        "reason": run.reason,
+        "traceback": run.traceback,
+        "previous_success": micros(run.previous_success),
+        "retried_by": run.retried_by,
+        "paused": run.paused,
+        "cancel": run.cancel,
+        "node": run.node,
+        "token": run.token,
+        "started_at": micros(run.started_at),
+        "ended_at": micros(run.ended_at),
+        "progress": dump_progress(run.progress),
+    }
+
+
+def _whole_row(run: RunRecord) -> dict[str, Any]:
+    return {
+        **_changing(run),
+        "job": run.job,
+        "key": run.key,
+        "trigger": run.trigger,
+        "scheduled_at": micros(run.scheduled_at),
+        "zone": str(run.zone),
+        "slots": run.slots,
+        "last_slot": micros(run.last_slot),
+        "data": json.dumps(run.data) if run.data else None,
+        "data_of": run.data_of,
+        "priority": run.priority,
+        "in_order": run.in_order,
+        "retry_of": run.retry_of,
+    }
+
+
+def _record(row: Row) -> RunRecord:
+    return RunRecord(
+        id=row[0],
+        job=row[1],
+        key=row[2],
+        state=_STATES[row[3]],
+        reason=row[4],
+        traceback=row[5],
+        trigger=row[6],
+        scheduled_at=instant(row[7]),
+        zone=zone_named(row[8]),
+        slots=row[9],
+        last_slot=instant(row[10]),
+        previous_success=instant(row[11]),
+        data=json.loads(row[12]) if row[12] else {},
+        priority=row[13],
+        in_order=bool(row[14]),
+        retry_of=row[15],
+        retried_by=row[16],
+        paused=bool(row[17]),
+        cancel=row[18],
+        node=row[19],
+        token=row[20],
+        started_at=instant(row[21]),
+        ended_at=instant(row[22]),
+        progress=load_progress(row[23]),
+        data_of=row[24],
+    )

@@ -1,0 +1,157 @@
+"""The tables. Instants are microseconds since 1970, and documents are JSON text.
+
+Stores outlive releases: a change here needs a new VERSION and a migration.
+"""
+
+from typing import Any
+
+from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, MetaData, Table, Text
+
+VERSION = 1
+
+metadata = MetaData()
+
+
+def _key(name: str, kind: Any = Text) -> Column[Any]:
+    return Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def _required(name: str, kind: Any = Text) -> Column[Any]:
+    return Column(name, kind, nullable=False)
+
+
+version = Table("batchjobs_version", metadata, _key("version", Integer))
+
+apps = Table(
+    "batchjobs_apps",
+    metadata,
+    _key("app"),
+    _required("revision", BigInteger),  # rises with each change that other nodes must notice
+    _required("paused", Boolean),
+)
+
+nodes = Table(
+    "batchjobs_nodes",
+    metadata,
+    _key("app"),
+    _key("id"),
+    _required("expires_at", BigInteger),  # by the database's clock
+)
+
+jobs = Table(
+    "batchjobs_jobs",
+    metadata,
+    _key("app"),
+    _key("job"),
+    _required("key"),
+    Column("description", Text),
+    _required("zone"),
+    _required("dedup"),
+    _required("max_unfinished", Integer),
+    _required("paused", Boolean),
+    _required("cancelled", Boolean),
+    _required("revision", BigInteger),
+    Index("batchjobs_jobs_by_revision", "app", "revision"),
+    sqlite_with_rowid=False,
+)
+
+triggers = Table(
+    "batchjobs_triggers",
+    metadata,
+    _key("app"),
+    _key("job"),
+    _key("name"),
+    Column("spec", Text),  # null once removed; the row stays, so that no slot is claimed again
+    _required("paused", Boolean),
+    Column("first_slot", BigInteger),
+    Column("last_slot", BigInteger),
+    Column("next_slot", BigInteger),
+    _required("fired", BigInteger),
+    Column("previous_success", BigInteger),
+    Column("skip_run", Text),  # the record that the current series of skips shares
+    Column("skip_reason", Text),
+    _required("skips", BigInteger),
+    sqlite_with_rowid=False,
+)
+
+runs = Table(
+    "batchjobs_runs",
+    metadata,
+    Column("seq", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    _required("app"),
+    _required("id"),
+    _required("job"),
+    _required("key"),
+    _required("state"),
+    Column("reason", Text),
+    Column("traceback", Text),
+    Column("trigger", Text),
+    _required("scheduled_at", BigInteger),
+    _required("zone"),
+    Column("slots", BigInteger),
+    Column("last_slot", BigInteger),
+    Column("previous_success", BigInteger),
+    Column("data", Text),
+    _required("priority", Integer),
+    _required("in_order", Boolean),
+    Column("retry_of", Text),
+    Column("retried_by", Text),
+    _required("paused", Boolean),
+    Column("cancel", Text),
+    Column("node", Text),
+    _required("token", Integer),
+    Column("started_at", BigInteger),
+    Column("ended_at", BigInteger),
+    _required("progress"),
+    Column("data_of", Text),
+    Index("batchjobs_runs_by_id", "id", unique=True),
+    Index("batchjobs_runs_by_job", "app", "job", "seq"),
+)
+
+UNFINISHED = runs.c.ended_at.is_(None)
+
+Index(
+    "batchjobs_runs_unfinished",
+    runs.c.app,
+    runs.c.job,
+    runs.c.ended_at,  # always null; it makes SQLite prefer this index to the one over all history
+    sqlite_where=UNFINISHED,
+    postgresql_where=UNFINISHED,
+)
+
+chunks = Table(
+    "batchjobs_chunks",
+    metadata,
+    _key("plan"),
+    _key("last", BigInteger),
+    _required("first", BigInteger),
+    _required("texts"),  # one batch a line
+    _required("ids"),
+)
+
+setbacks = Table(
+    "batchjobs_setbacks",
+    metadata,
+    _key("plan"),
+    _key("position", BigInteger),
+    _required("id"),
+    _required("text"),
+    _required("state"),
+    _required("attempts", Integer),
+    Column("failed_at", BigInteger),
+    Column("delay", BigInteger),
+    Column("due", BigInteger),
+    Column("error", Text),
+    Column("traceback", Text),
+    Column("verdict", Text),
+    _required("commit_attempts", Integer),
+    Index("batchjobs_setbacks_by_due", "plan", "state", "due", "position"),
+)
+
+litter = Table(
+    "batchjobs_litter",
+    metadata,
+    _key("app"),
+    _key("plan"),
+    Column("progress", Text),  # says which batches succeeded and may go; null if all may
+)

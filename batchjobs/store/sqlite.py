@@ -1,0 +1,148 @@
+"""SQLite: a file that the processes of one machine share, or this process's memory."""
+
+import contextlib
+import sqlite3
+import time
+from pathlib import Path
+from typing import Any
+
+import filelock
+from sqlalchemy import Connection, QueuePool, StaticPool, create_engine
+
+from batchjobs.errors import StoreError
+from batchjobs.store.backend import Backend
+from batchjobs.store.sql import Transaction
+
+_BUSY_SECONDS = 5.0
+_OWN_FOLDER = ".batchjobs"
+_DAMAGED = "Restore it from a backup, or move it away to start with an empty store."
+_UNWRITABLE = "Let this user write to the file and its folder, or set `store` to another place."
+_ADVICE = {
+    sqlite3.SQLITE_CORRUPT: _DAMAGED,
+    sqlite3.SQLITE_NOTADB: _DAMAGED,
+    sqlite3.SQLITE_BUSY: "Close the program that is holding a transaction open on it.",
+    sqlite3.SQLITE_FULL: "Free some space on its disk.",
+    sqlite3.SQLITE_IOERR: "Check that its disk has space and works.",
+    sqlite3.SQLITE_CANTOPEN: _UNWRITABLE,
+    sqlite3.SQLITE_READONLY: _UNWRITABLE,
+}
+
+
+class SqliteMemory(Backend):
+    location = "memory"
+    reach = "this scheduler alone, and nothing survives it"
+    has_one_connection = True
+
+    def __init__(self, target: str = ":memory:", **pool: Any) -> None:
+        self.engine = create_engine(
+            "sqlite://",
+            creator=lambda: _connect(target),
+            paramstyle="named",
+            pool_reset_on_return=None,
+            **(pool or {"poolclass": StaticPool}),
+        )
+
+    def lock_schema(self, connection: Connection) -> None:
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+    def begin(self, tx: Transaction, *, exclusive: bool) -> None:
+        tx.cursor.execute("BEGIN IMMEDIATE")
+
+    def advice(self, error: Any) -> str:
+        return _ADVICE.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, "")
+
+    def is_alive(self, node: str, *, lease_expired: bool) -> bool:
+        return True
+
+
+class SqliteFile(SqliteMemory):
+    """A node holds an OS lock on a file of its own, which only its death frees."""
+
+    reach = "the processes on this machine"
+    has_one_connection = False
+
+    def __init__(self, path: Path) -> None:
+        path = path.expanduser().resolve()
+        self.location = str(path)
+        self._nodes = path.with_name(f"{path.name}-nodes")
+        self._locks: dict[str, filelock.BaseFileLock] = {}
+        try:
+            _make_private(path)
+        except OSError as error:
+            raise StoreError(f"Cannot create the store {path}: {error}. {_UNWRITABLE}") from None
+        super().__init__(str(path), poolclass=QueuePool, max_overflow=-1, pool_use_lifo=True)
+
+    def check(self, connection: Connection) -> None:
+        finding = connection.exec_driver_sql("PRAGMA quick_check(1)").scalar_one()
+        if finding != "ok":
+            detail = finding.splitlines()[-1]
+            raise StoreError(f"The store {self.location} is damaged ({detail}). {_DAMAGED}")
+
+    def lock_schema(self, connection: Connection) -> None:
+        driver: Any = connection.connection.driver_connection
+        deadline = time.monotonic() + _BUSY_SECONDS
+        while True:
+            try:
+                driver.execute("PRAGMA journal_mode = WAL").fetchall()
+                return super().lock_schema(connection)
+            except sqlite3.OperationalError as error:
+                # This pragma does not wait when two processes meet on a new file.
+                busy = error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
+                if not busy or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+
+    def appear(self, node: str) -> None:
+        if node in self._locks and (self._nodes / node).exists():
+            return
+        try:
+            self._nodes.mkdir(mode=0o700, exist_ok=True)
+            self._locks[node] = self._lock(node)
+            self._locks[node].acquire(timeout=_BUSY_SECONDS)
+        except OSError as error:
+            raise StoreError(
+                f"Cannot lock a file in {self._nodes}: {error}. {_UNWRITABLE}"
+            ) from None
+
+    def vanish(self, node: str) -> None:
+        if lock := self._locks.pop(node, None):
+            lock.release(force=True)
+        with contextlib.suppress(OSError):
+            (self._nodes / node).unlink()
+
+    def is_alive(self, node: str, *, lease_expired: bool) -> bool:
+        try:
+            if not (self._nodes / node).exists():
+                return False
+            with self._lock(node).acquire(blocking=False):
+                return False
+        except OSError:  # it is locked; or we cannot tell, and an error never grants ownership
+            return True
+
+    def _lock(self, node: str) -> filelock.BaseFileLock:
+        return filelock.FileLock(self._nodes / node, thread_local=False)
+
+
+def _connect(target: str) -> sqlite3.Connection:
+    connection = sqlite3.connect(
+        target, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+    )
+    try:
+        connection.execute("PRAGMA synchronous = NORMAL")
+    except sqlite3.Error:
+        connection.close()
+        raise
+    return connection
+
+
+def _make_private(path: Path) -> None:
+    folder = path.parent
+    # Only a folder that is ours: a `*` in the user's project would hide all of it from git.
+    if not folder.exists() or (folder.name == _OWN_FOLDER and not path.exists()):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with contextlib.suppress(PermissionError):  # a mounted volume has another owner
+            folder.chmod(0o700)
+        (folder / ".gitignore").write_text("*\n")
+    # Never open a file that exists: closing it would drop this process's SQLite locks on it.
+    with contextlib.suppress(FileExistsError):
+        path.touch(mode=0o600, exist_ok=False)

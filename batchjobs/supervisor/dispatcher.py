@@ -1,0 +1,150 @@
+"""The actor that visits each job when it falls due, changes, or has a run end."""
+
+import contextlib
+from itertools import islice
+from typing import Any
+
+from batchjobs.clock import Uptime
+from batchjobs.jobs.journal import LeaseLostError
+from batchjobs.jobs.live_run import LiveRun
+from batchjobs.jobs.stop import LEASE_LOST, SHUTDOWN, Stop
+from batchjobs.model.info import RunState
+from batchjobs.model.records import RunRecord
+from batchjobs.store.catalog import JobRecord
+from batchjobs.store.ledger import StoreLedger
+from batchjobs.supervisor import messages, rules
+from batchjobs.supervisor.actor import FrameworkActor
+from batchjobs.supervisor.agenda import Agenda
+from batchjobs.supervisor.visit import Due, Place, Visit
+
+_JOBS_PER_VISIT = 1_000
+
+
+class Dispatcher(FrameworkActor):
+    poll = 1.0  # the wall clock may jump
+
+    def on_start(self) -> None:
+        self._agenda = Agenda[Due]()
+        self._line = Agenda[Place]()
+        self._urgent: dict[str, None] = {}
+        self._changed = dict.fromkeys(self.node.definitions)
+        live = self.node.live_runs()
+        self._running = len(live)
+        self._ended = {run: None for run in live if run.outcome and not run.workers}
+
+    def note(self, message: Any) -> None:
+        if isinstance(message, messages.Ended):
+            self._ended[message.run] = None
+        elif isinstance(message, messages.Visit):
+            known = self.node.definitions
+            jobs = known if message.jobs is None else filter(known.__contains__, message.jobs)
+            self._changed.update(dict.fromkeys(jobs))
+
+    def take_turn(self) -> Uptime | None:
+        node = self.node
+        room = node.snapshot.framework.max_concurrent_runs - self._running + len(self._ended)
+        names = self._gather(room)
+        if names and (node.live or not node.stopping):
+            self._visit(names, max(room, 0))
+        if node.stopping and not node.live:
+            node.drained.set()
+            return None
+        first = self._agenda.first()
+        node.next_due = first and first[0]
+        if self._changed:
+            return node.clock.uptime()
+        has_room = self._running < node.snapshot.framework.max_concurrent_runs
+        if has_room and self._line.first():
+            return node.clock.uptime()
+        return first and node.clock.uptime() + (first[0] - node.clock.now())
+
+    def _gather(self, room: int) -> list[str]:
+        """Jobs stay in `_urgent` until a visit succeeds, so a store error loses none."""
+        urgent, now = self._urgent, self.node.clock.now()
+        urgent.update((run.record.job, None) for run in self._ended)
+        while len(urgent) < _JOBS_PER_VISIT and (due := self._agenda.first()) and due[0] <= now:
+            urgent[self._agenda.pop()] = None
+        for _ in range(room):
+            if not self._line.first():
+                break
+            urgent[self._line.pop()] = None
+        for job in list(islice(self._changed, max(1, _JOBS_PER_VISIT // 4 - len(urgent)))):
+            urgent[job] = self._changed.pop(job)
+        return list(urgent)
+
+    def _visit(self, names: list[str], room: int) -> None:
+        node, ended = self.node, list(self._ended)
+        for run in ended:
+            if run.journal.dirty:  # its workers were abandoned
+                with contextlib.suppress(LeaseLostError):
+                    run.journal.flush()
+        visit = Visit(node, names, ended, room)
+        self._urgent.clear()
+        self._ended.clear()
+        for run in ended:
+            self._forget(run)
+        for name in names:
+            self._agenda.put(name, visit.due.get(name))
+            self._line.put(name, visit.waiting.get(name))
+            self._steer(visit, name)
+        self._report(visit)
+
+    def _forget(self, run: LiveRun) -> None:
+        here = self.node.live.get(run.record.job, {})
+        if here.get(run.record.id) is run:
+            del here[run.record.id]
+            self._running -= 1
+            if not here:
+                del self.node.live[run.record.job]
+
+    def _steer(self, visit: Visit, name: str) -> None:
+        """Make what runs here agree with the store.
+
+        That also starts a run whose claim was committed though the answer never came.
+        """
+        node, job = self.node, visit.jobs.get(name)
+        records = job.runs if job else ()
+        ours = {r.id: r for r in records if r.node == node.id and r.state is RunState.RUNNING}
+        for live in node.live.get(name, {}).values():
+            record = ours.pop(live.record.id, None)
+            if job is None or record is None or record.token != live.record.token:
+                live.request_stop(LEASE_LOST)
+            else:
+                self._pass_orders(visit, job, record, live)
+        for record in ours.values():
+            assert job is not None
+            self._launch(visit, job, record)
+
+    def _launch(self, visit: Visit, job: JobRecord, record: RunRecord) -> None:
+        node = self.node
+        config = node.snapshot.jobs[job.job]
+        trigger = config.triggers.get(record.trigger or record.data_of or "")
+        ledger = StoreLedger(node.store, record)
+        definition = node.definitions[job.job]
+        live = LiveRun(
+            record, definition, config.settings, node, ledger, trigger.data if trigger else {}
+        )
+        node.live.setdefault(job.job, {})[record.id] = live
+        self._running += 1
+        self._pass_orders(visit, job, record, live)
+        node.log.run_started(record, resumed=record.id in visit.resumed)
+        live.start()
+        node.deadlines_moved(live)
+
+    def _pass_orders(self, visit: Visit, job: JobRecord, record: RunRecord, live: LiveRun) -> None:
+        live.steer(self.node.snapshot.jobs[job.job].settings, visit.verdict(job, record).reason)
+        live.note_skips(sum(t.skips for t in job.triggers.values() if t.skip_reason in rules.BUSY))
+        if record.cancel:
+            live.request_stop(Stop(RunState.CANCELLED, record.cancel))
+        elif self.node.stopping:
+            live.request_stop(SHUTDOWN)
+
+    def _report(self, visit: Visit) -> None:
+        node, finished = self.node, visit.changes.finished
+        for run in (*finished, *(run for run in visit.left if not run.state.finished)):
+            node.log.run_ended(run)
+            node.waiters.ended(run.id)
+        if finished:
+            node.untidy.update(run.job for run in finished)
+            if any(run.progress.plan for run in finished):
+                node.janitor.tell(messages.WAKE)

@@ -1,0 +1,41 @@
+"""Judges a node from memory alone, so that it answers when the store does not."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from batchjobs.model.info import Health
+from batchjobs.supervisor.node import MAX_ABANDONED, Node
+
+_UNCLAIMED_TOO_LONG = timedelta(seconds=10)
+_IDLE_SKIPS_TOO_MANY = 2
+
+
+def health(node: Node) -> Health:
+    return Health(list(dict.fromkeys(_problems(node))))
+
+
+def _problems(node: Node) -> Iterator[str]:
+    if node.stopping:
+        yield "The scheduler is shut down."
+        return
+    yield from node.problems.current()
+    if node.store.trouble:
+        yield node.store.trouble
+    if node.keeper.ref is not None and node.lease.overdue:
+        yield "The lease is overdue, so no batch starts. The store may be stalled."
+    if node.next_due and node.clock.now() - node.next_due > _UNCLAIMED_TOO_LONG:
+        yield f"A slot that was due at {node.next_due} is still unclaimed."
+    for run in node.live_runs():
+        resting = run.hold or all(worker.waiting == "pausing" for worker in list(run.workers))
+        if run.idle_skips >= _IDLE_SKIPS_TOO_MANY and not resting:
+            yield (
+                f"{run.record.key}: {run.idle_skips} slots were skipped behind "
+                f"run {run.record.id}, which makes no progress. "
+                "Cancel it, or set process-timeout or run-timeout."
+            )
+    for job, count in node.abandoned.copy().items():
+        if count >= MAX_ABANDONED:
+            yield (
+                f"{job}: {count} timed-out threads still hang, so it starts no more batches. "
+                "Give its calls timeouts of their own, and restart."
+            )

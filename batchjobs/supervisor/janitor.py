@@ -1,0 +1,40 @@
+"""The actor that deletes finished plans and old history."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from batchjobs.store import catalog, history
+from batchjobs.supervisor.actor import FrameworkActor
+
+_PRUNE_ACTIVE_JOBS = timedelta(seconds=10)
+_PRUNE_ALL_JOBS = timedelta(hours=1)
+_BREATH_SECONDS = 0.0002
+
+
+class Janitor(FrameworkActor):
+    poll = 5.0
+
+    def on_start(self) -> None:
+        self._active_due = self._all_due = self.node.clock.uptime()
+
+    def take_turn(self) -> None:
+        for _ in self._chores():
+            # A gap between transactions, in which a claim or a checkpoint gets its turn.
+            if self.node.closed.wait(_BREATH_SECONDS):
+                return
+
+    def _chores(self) -> Iterator[None]:
+        node, now = self.node, self.node.clock.uptime()
+        yield from history.sweep(node.store)
+        if now < self._active_due:
+            return
+        jobs = [node.untidy.pop() for _ in range(len(node.untidy))]
+        if now >= self._all_due:
+            with node.store.read() as tx:
+                jobs = catalog.keys(tx)
+            self._all_due = now + _PRUNE_ALL_JOBS
+        self._active_due = now + _PRUNE_ACTIVE_JOBS
+        framework = node.snapshot.framework
+        oldest = node.clock.now() - framework.history_age
+        yield from history.prune(node.store, jobs, framework.history_runs, oldest)
+        yield from history.sweep(node.store)

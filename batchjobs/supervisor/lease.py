@@ -1,0 +1,31 @@
+"""This node's own view of its lease."""
+
+import time
+from datetime import timedelta
+
+
+class Lease:
+    """Counted from before the renewal was sent, so it runs out here no later than in the store.
+
+    It reads real time under any clock, and both kinds: the monotonic one stands still in a suspend.
+    """
+
+    def __init__(self) -> None:
+        self._renewed = (0.0, 0.0)
+        self._seconds = 0.0
+
+    @staticmethod
+    def mark() -> tuple[float, float]:
+        return time.monotonic(), time.time()
+
+    def renewed(self, mark: tuple[float, float], length: timedelta) -> None:
+        self._renewed, self._seconds = mark, length.total_seconds()
+
+    def has_used(self, share: float) -> bool:
+        monotonic, wall = self._renewed
+        limit = self._seconds * share
+        return time.monotonic() - monotonic >= limit or time.time() - wall >= limit
+
+    @property
+    def overdue(self) -> bool:
+        return self.has_used(1)

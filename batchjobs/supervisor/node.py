@@ -1,0 +1,113 @@
+"""What one scheduler's actors and runs share."""
+
+import asyncio
+import os
+import socket
+import threading
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from datetime import datetime
+from typing import Any
+
+from batchjobs.clock import Clock
+from batchjobs.executors.event_loop import EventLoop
+from batchjobs.executors.threads import ThreadPool
+from batchjobs.jobs.definition import JobDefinition
+from batchjobs.jobs.failure import Failure
+from batchjobs.jobs.live_run import LiveRun
+from batchjobs.jobs.ports import Pending
+from batchjobs.monitoring.log import Log
+from batchjobs.monitoring.problems import Problems
+from batchjobs.monitoring.waiters import Waiters
+from batchjobs.settings import Snapshot
+from batchjobs.store import Store
+from batchjobs.supervisor.actor import Post
+from batchjobs.supervisor.lease import Lease
+from batchjobs.supervisor.messages import WAKE, Ended
+
+MAX_ABANDONED = 8
+
+
+class Node:
+    """It is the `Host` of the runs that execute here."""
+
+    def __init__(
+        self,
+        definitions: dict[str, JobDefinition],
+        snapshot: Snapshot,
+        store: Store,
+        bindings: Any,
+        clock: Clock,
+        loop: asyncio.AbstractEventLoop | None,
+    ) -> None:
+        self.id = f"{socket.gethostname()}-{os.getpid()}-{os.urandom(4).hex()}"
+        self.definitions = definitions
+        self.snapshot = snapshot
+        self.store = store
+        self.bindings = bindings
+        self.clock = clock
+        self.log = Log(snapshot.framework)
+        self.problems = Problems(self.log)
+        self.waiters = Waiters()
+        self.lease = Lease()
+        self.threads = ThreadPool("batchjobs-worker")
+        self.loop = EventLoop(loop, "batchjobs-loop")
+        self.dispatcher, self.watcher, self.keeper, self.janitor = Post(), Post(), Post(), Post()
+
+        self.live: dict[str, dict[str, LiveRun]] = {}
+        """By job and run id. Only the dispatcher changes it."""
+        self.next_due: datetime | None = None
+        """The earliest slot that the dispatcher has yet to claim."""
+        self.untidy: set[str] = set()
+        """The jobs with new history, for the janitor."""
+        self.standby = False
+        self.stopping = False
+        self.drained = threading.Event()
+        """It is stopping, and its last run has been recorded."""
+        self.closed = threading.Event()
+        self.abandoned: Counter[str] = Counter()
+        self._abandoned_lock = threading.Lock()
+
+    def live_runs(self) -> list[LiveRun]:
+        return [run for runs in self.live.copy().values() for run in runs.copy().values()]
+
+    def would_block_jobs(self) -> bool:
+        """Whether the calling thread runs the event loop that some job's coroutines need."""
+        return self.loop.is_current() and any(d.is_async for d in self.definitions.copy().values())
+
+    def spawn(self, work: Callable[[], None]) -> None:
+        self.threads.spawn(work)
+
+    def schedule(self, awaitable: Awaitable[Any]) -> Pending:
+        return self.loop.schedule(awaitable)
+
+    def obstacle(self, run: LiveRun) -> str | None:
+        if self.lease.overdue:
+            return "the lease is overdue"
+        if self.abandoned and self.abandoned[run.record.job] >= MAX_ABANDONED:
+            return "too many of its threads hang"
+        return None
+
+    def redact(self, text: str) -> str:
+        return self.snapshot.redact(text)
+
+    def attempt_failed(self, run: LiveRun, failure: Failure, what: str) -> None:
+        self.log.attempt_failed(run.record, failure, what)
+
+    def not_resumable(self, run: LiveRun, why: str) -> None:
+        text = f"{run.record.key} cannot resume where it stopped after a crash or restart: {why}"
+        self.log.warn_once(f"resume {run.record.job}", text)
+
+    def deadlines_moved(self, run: LiveRun) -> None:
+        settings = run.settings
+        if settings.process_timeout or settings.fetch_timeout or settings.run_timeout:
+            self.watcher.tell(WAKE)
+
+    def thread_abandoned(self, run: LiveRun, change: int) -> None:
+        with self._abandoned_lock:
+            self.abandoned[run.record.job] += change
+            if not self.abandoned[run.record.job]:
+                del self.abandoned[run.record.job]
+
+    def run_ended(self, run: LiveRun) -> None:
+        self.dispatcher.tell(Ended(run))

@@ -1,0 +1,72 @@
+"""The pure rules: may work go ahead, and may a run join or start beside others."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from batchjobs.model.info import RunState
+from batchjobs.model.records import RunRecord
+from batchjobs.store.catalog import JobRecord, TriggerRecord
+
+OVERLAP = "an earlier run was unfinished"
+QUEUE_FULL = "max-queued was reached"
+MISFIRED = "it misfired"
+OVERTAKEN = "a later slot was due as well"
+BUSY = (OVERLAP, QUEUE_FULL)
+REPLACED = "a newer run replaced it"
+
+
+class Conditions(NamedTuple):
+    """What bears on a job besides its own record."""
+
+    do_process: bool
+    all_paused: bool = False
+    standby: bool = False
+
+
+class Verdict(NamedTuple):
+    action: Literal["go", "hold", "skip"]
+    reason: str | None = None
+
+
+GO = Verdict("go")
+
+
+def verdict(conditions: Conditions, job: JobRecord, subject: TriggerRecord | RunRecord) -> Verdict:
+    """Go, hold or skip, for a trigger's slots or for a run.
+
+    Held slots stay unclaimed, and meet the misfire rule when the hold ends.
+    """
+    is_run = isinstance(subject, RunRecord)
+    if conditions.standby and not (isinstance(subject, RunRecord) and subject.state == "running"):
+        return Verdict("hold", "the scheduler is in standby")
+    if conditions.all_paused:
+        return Verdict("hold", "everything is paused")
+    if subject.paused or (job.paused and not is_run):
+        return Verdict("hold", "it is paused")
+    if job.cancelled and not is_run:
+        return Verdict("skip", "the job is cancelled")
+    if not conditions.do_process:
+        return Verdict("hold" if is_run else "skip", "do-process is false")
+    return GO
+
+
+def refusal(job: JobRecord, run: RunRecord) -> str | None:
+    """Why the dedup strategy turns a new run away, if it does."""
+    if run.in_order or job.dedup == "replace":
+        return None
+    if job.dedup == "drop":
+        return OVERLAP if job.runs else None
+    return QUEUE_FULL if len(job.runs) >= job.max_unfinished else None
+
+
+def startable(job: JobRecord) -> Iterator[RunRecord]:
+    """The waiting runs that need not wait for another."""
+    if job.dedup != "run-concurrent":
+        if all(run.state is not RunState.RUNNING for run in job.runs):
+            yield from job.runs[:1]
+        return
+    in_order_ahead = False
+    for run in job.runs:
+        if run.state is not RunState.RUNNING and not (run.in_order and in_order_ahead):
+            yield run
+        in_order_ahead = in_order_ahead or run.in_order

@@ -1,0 +1,100 @@
+"""Starts a node's actors, and brings it to a stop."""
+
+import contextlib
+import threading
+import time
+
+from batchjobs.errors import StoreError
+from batchjobs.jobs.stop import SHUTDOWN
+from batchjobs.store import history, leases, runs
+from batchjobs.supervisor import keeper, schedules
+from batchjobs.supervisor.dispatcher import Dispatcher
+from batchjobs.supervisor.janitor import Janitor
+from batchjobs.supervisor.messages import WAKE
+from batchjobs.supervisor.node import Node
+from batchjobs.supervisor.watcher import Watcher
+
+_LAST_WRITES_SECONDS = 1.0
+"""The end of the timeout is kept for recording the runs that had to be abandoned."""
+_LEAST_SECONDS = 0.25
+_SWEEP_SECONDS = 0.2
+
+
+def start(node: Node) -> None:
+    schedules.publish(node, node.definitions)
+    keeper.renew(node)
+    keeper.free_runs_of_the_dead(node)
+    Dispatcher.start(node, node.dispatcher)
+    Watcher.start(node, node.watcher)
+    keeper.Keeper.start(node, node.keeper)
+    Janitor.start(node, node.janitor)
+
+
+class Shutdown:
+    """Works on a thread of its own, so that nobody waits past the timeout for a stalled store.
+
+    It counts real time under any clock.
+    """
+
+    def __init__(self, node: Node, seconds: float) -> None:
+        self._node = node
+        self._done = threading.Event()
+        now = time.monotonic()
+        self._patience = now + seconds - min(_LAST_WRITES_SECONDS, seconds / 5)
+        self._deadline = now + max(seconds, _LEAST_SECONDS)
+        node.stopping = True
+        for run in node.live_runs():
+            run.request_stop(SHUTDOWN)
+        try:
+            node.threads.spawn(self._see_through)
+        except RuntimeError:  # from Python 3.12, no thread starts while the interpreter exits
+            self._see_through()
+
+    def wait(self) -> None:
+        self._done.wait(self._deadline - time.monotonic())
+
+    def _see_through(self) -> None:
+        node = self._node
+        try:
+            if not self._drain(self._patience):
+                for run in node.live_runs():
+                    if run.workers:
+                        node.log.warning(f"{run.record.key} did not stop in time and is abandoned.")
+                        run.abandon()
+                self._drain(self._deadline)
+            self._stop_actors()
+            if node.keeper.ref is not None:
+                with contextlib.suppress(StoreError):
+                    self._sign_off()
+        finally:
+            node.store.backend.vanish(node.id)
+            node.store.close()
+            node.threads.close()
+            node.loop.close()
+            self._done.set()
+
+    def _drain(self, until: float) -> bool:
+        """Wait until the dispatcher has recorded the end of every run."""
+        if self._node.dispatcher.ref is None:
+            return True
+        self._node.dispatcher.tell(WAKE)
+        return self._node.drained.wait(until - time.monotonic())
+
+    def _stop_actors(self) -> None:
+        node = self._node
+        node.closed.set()
+        for post in (node.dispatcher, node.watcher, node.keeper, node.janitor):
+            post.tell(WAKE)
+            if post.thread is not None:
+                post.thread.join(max(0, self._deadline - time.monotonic()))
+
+    def _sign_off(self) -> None:
+        node = self._node
+        with node.store.write() as tx:
+            # With a run still in our name, the row must stay for others to find us dead.
+            if all(holder != node.id for _, _, holder, _ in runs.owned(tx)):
+                leases.remove(tx, [node.id])
+        until = min(self._deadline, time.monotonic() + _SWEEP_SECONDS)
+        for _ in history.sweep(node.store):
+            if time.monotonic() > until:
+                return

@@ -1,0 +1,140 @@
+"""One run of one job, through the real batch loop, on the calling thread."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime, timedelta
+from typing import Any, TypedDict, Unpack
+
+from batchjobs.clock import Clock, Signal, Uptime
+from batchjobs.errors import BatchJobsError
+from batchjobs.executors.event_loop import running_loop
+from batchjobs.jobs.definition import Job, define_all
+from batchjobs.jobs.failure import Failure
+from batchjobs.jobs.live_run import LiveRun
+from batchjobs.jobs.stop import Stop
+from batchjobs.model.info import RunInfo, RunState
+from batchjobs.model.records import RunRecord
+from batchjobs.operations.run_commands import checked_data
+from batchjobs.settings import JobSettings, load_settings
+from batchjobs.store import Store, runs
+from batchjobs.store.ledger import StoreLedger
+from batchjobs.supervisor.node import Node
+from batchjobs.triggers.zones import in_utc
+
+
+class RunOptions(TypedDict, total=False):
+    settings: Mapping[str, Any] | JobSettings | None
+    """The job's own table, such as {"page-size": 2}, or a whole document with its root key."""
+    scheduled_at: datetime | None
+    previous_success: datetime | None
+    data: Mapping[str, Any] | None
+    raise_errors: bool
+    """If the run fails, raise the job's last exception in place of returning."""
+
+
+def run_job(job: Job, bindings: Any = None, **options: Unpack[RunOptions]) -> RunInfo:
+    """Run a job once. Pauses and backoffs take no time, and timeouts do not apply."""
+    return _run(job, bindings, options, loop=None)
+
+
+async def run_job_async(job: Job, bindings: Any = None, **options: Unpack[RunOptions]) -> RunInfo:
+    """`run_job` with the job's coroutines on the running loop."""
+    return await asyncio.to_thread(_run, job, bindings, options, running_loop())
+
+
+def _run(
+    job: Job, bindings: Any, options: RunOptions, loop: asyncio.AbstractEventLoop | None
+) -> RunInfo:
+    if unknown := options.keys() - RunOptions.__annotations__.keys():
+        raise TypeError(f"run_job() has no argument {min(unknown)!r}")
+    definitions = define_all([job])
+    ((name, definition),) = definitions.items()
+    document = _document(definition.declared.key, options.get("settings"))
+    snapshot = load_settings("test", [definition.declared], document, ambient=False)
+    config, clock = snapshot.jobs[name], _HurriedClock()
+    slot, previous = options.get("scheduled_at") or clock.now(), options.get("previous_success")
+    record = RunRecord(
+        job=name,
+        key=definition.declared.key,
+        state=RunState.RUNNING,
+        scheduled_at=in_utc(slot),
+        previous_success=previous and in_utc(previous),
+        data=checked_data(options.get("data")),
+        started_at=clock.now(),
+    )
+    if not config.settings.do_process:
+        record.state, record.reason = RunState.SKIPPED, "do-process is false"
+        return record.info()
+
+    node = _InlineNode(definitions, snapshot, Store("memory", "test"), bindings, clock, loop)
+    with node.store.write() as tx:
+        runs.add(tx, [record])
+    record.zone = slot.tzinfo or UTC
+    live = LiveRun(record, definition, config.settings, node, StoreLedger(node.store, record), {})
+    try:
+        live.start()
+        while node.work:
+            node.work.popleft()()
+    finally:
+        node.loop.close()
+        node.store.backend.engine.dispose()
+    info = live.conclude().info()
+    if isinstance(node.last_error, KeyboardInterrupt):
+        raise node.last_error
+    if options.get("raise_errors") and (info.state is RunState.FAILED or info.traceback):
+        raise node.last_error or BatchJobsError(info.reason)
+    return info
+
+
+def _document(key: str, settings: Mapping[str, Any] | JobSettings | None) -> Mapping[str, Any]:
+    if isinstance(settings, JobSettings):
+        settings = {name: getattr(settings, name) for name in settings.model_fields_set}
+    if settings and "scheduledjobs" in settings:
+        return settings
+    return {"scheduledjobs": {key: settings or {}}}
+
+
+class _InlineNode(Node):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.work: deque[Callable[[], None]] = deque()
+        self.last_error: BaseException | None = None
+
+    def spawn(self, work: Callable[[], None]) -> None:
+        self.work.append(work)
+
+    def obstacle(self, run: LiveRun) -> str | None:
+        return None
+
+    def attempt_failed(self, run: LiveRun, failure: Failure, what: str) -> None:
+        super().attempt_failed(run, failure, what)
+        if isinstance(self.last_error, KeyboardInterrupt):
+            return
+        self.last_error = failure.error
+        if isinstance(failure.error, KeyboardInterrupt):  # on this thread, it is the user's Ctrl-C
+            run.request_stop(Stop(RunState.CANCELLED, "Ctrl-C"))
+
+
+class _HurriedClock(Clock):
+    """Skips every wait."""
+
+    def __init__(self) -> None:
+        self.skipped = timedelta(0)
+
+    def now(self) -> datetime:
+        return super().now() + self.skipped
+
+    def uptime(self) -> Uptime:
+        return super().uptime() + self.skipped
+
+    def signal(self) -> Signal:
+        return _HurriedSignal(self)
+
+
+class _HurriedSignal(Signal):
+    _clock: _HurriedClock
+
+    def wait(self, until: Uptime | None = None, *, poll: float | None = None) -> None:
+        if until is not None:
+            self._clock.skipped += max(until - self._clock.uptime(), timedelta(0))
