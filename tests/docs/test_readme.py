@@ -1,0 +1,64 @@
+"""The README's job, run as its reader would run it."""
+
+import contextlib
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+JOB = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)[0]
+OUTPUT = [f"reminded {[first, first + 1, first + 2]}\n" for first in range(1, 31, 3)]
+
+
+@contextlib.contextmanager
+def running(folder):
+    (folder / "reminders.py").write_text(JOB)
+    env = {name: value for name, value in os.environ.items() if not name.startswith("BATCHJOBS_")}
+    with subprocess.Popen(
+        [sys.executable, "-u", "reminders.py"],
+        cwd=folder,
+        env={**env, "PYTHONPATH": str(ROOT)},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def read_through(process, last):
+    lines = []
+    for line in process.stdout:
+        lines.append(line)
+        if line == last:
+            return lines
+    raise AssertionError(f"The job ended early:\n{''.join(lines)}")
+
+
+def test_the_job_has_at_most_25_lines():
+    assert len(JOB.splitlines()) <= 25
+
+
+def test_the_job_runs_and_stops_cleanly(tmp_path):
+    with running(tmp_path) as process:
+        assert read_through(process, OUTPUT[-1]) == OUTPUT
+        process.terminate()
+        assert process.stdout.read() == ""
+        assert process.wait() == 0
+    assert (tmp_path / ".batchjobs" / "store.db").exists()
+
+
+def test_killed_halfway_it_finishes_the_same_run(tmp_path):
+    with running(tmp_path) as process:
+        before = read_through(process, OUTPUT[2])
+        process.kill()
+        # Unbuffered, print() writes in pieces, so the kill may cut a line short.
+        before += [line for line in process.stdout if line.endswith("\n")]
+    with running(tmp_path) as process:
+        after = read_through(process, OUTPUT[-1])
+
+    assert OUTPUT in (before + after, before + after[1:])
