@@ -23,7 +23,7 @@ class ManualClock(Clock):
         start = datetime.fromisoformat(start) if isinstance(start, str) else start
         self._now = in_utc(start or datetime.now(UTC))
         self._uptime = timedelta(0)
-        self._patience = patience
+        self.patience = patience
         self._changed = threading.Condition()
         self._signals: set[_ManualSignal] = set()
 
@@ -74,7 +74,7 @@ class ManualClock(Clock):
 
     def _settle(self) -> None:
         began = time.monotonic()
-        while busy := [s for s in self._signals if not s.parked and not s.hangs(self._patience)]:
+        while busy := [s for s in self._signals if not s.parked and not s.hangs(self.patience)]:
             if any(signal.has_moved() for signal in busy):
                 began = time.monotonic()
             elif time.monotonic() - began > _GIVE_UP_SECONDS:

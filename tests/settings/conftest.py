@@ -1,4 +1,3 @@
-import os
 from pathlib import Path
 from textwrap import dedent
 
@@ -6,13 +5,6 @@ import pytest
 
 from batchjobs.errors import SettingsError
 from batchjobs.settings import BatchSettings, Declared, load_settings
-
-
-@pytest.fixture(autouse=True)
-def _empty_surroundings(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    for name in [name for name in os.environ if name.startswith("BATCHJOBS_")]:
-        monkeypatch.delenv(name)
 
 
 @pytest.fixture
