@@ -37,9 +37,15 @@ class ActorState:
 
     def _picture(self) -> dict[str, Any]:
         kind = type(self._actor)
+        on_class = {
+            name: value
+            for base in reversed(kind.__mro__)
+            for name, value in vars(base).items()
+            if not name.startswith("__") and isinstance(value, list | dict | set | deque)
+        }
         return {
             name: self._trace(value, _MAX_DEPTH, set(self._shared))
-            for name, value in vars(self._actor).items()
+            for name, value in (on_class | vars(self._actor)).items()
             if name not in _OURS
             and not isinstance(getattr(kind, name, None), functools.cached_property)
         }

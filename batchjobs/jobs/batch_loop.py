@@ -161,13 +161,12 @@ class BatchLoop:
         self._plan.set_back(batch, BatchState.IN_PLACE)
 
     def _narrow(self, batch: PlannedBatch, part: Any) -> None:
-        in_memory = self._plan.in_memory
-        batch.id = f"{batch.id.partition('.')[0]}.{os.urandom(4).hex()}"
+        plan, new_id = self._plan, f"{batch.id.partition('.')[0]}.{os.urandom(4).hex()}"
         try:
-            batch.text = self._codec.encode(part)
-            in_memory.pop(batch.index, None)
+            batch.text, batch.id = self._codec.encode(part), new_id
+            plan.forget(batch)
         except NotStorableError as error:
-            in_memory[batch.index] = part
+            plan.in_memory[batch.index], plan.ids_in_memory[batch.index] = part, new_id
             if self._journal.progress.resumable:
                 why = f"retry() was given {error}; after a restart the whole batch is retried."
                 self._run.host.not_resumable(self._run, why)

@@ -54,8 +54,8 @@ class RunContext:
     @property
     def batch_id(self) -> str:
         """An idempotency key for the current batch; outside a batch, for the run."""
-        batch = self._worker.batch
-        return self.id if batch is None else batch.id
+        batch, plan = self._worker.batch, self._worker.run.plan
+        return plan.ids_in_memory.get(batch.index, batch.id) if batch and plan else self.id
 
     @property
     def cancelled(self) -> bool:

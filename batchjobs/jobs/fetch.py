@@ -24,6 +24,8 @@ def open_plan(worker: Worker) -> Plan:
         if progress.total is not None and progress.resumable and run.recover != "restart":
             run.plan = worker.persist(Plan.resume, run)
         else:
+            if progress.total is not None:
+                _start_over(progress)
             run.plan = _take_leftovers(worker) or _fetch(worker)
         run.must_finish = not progress.resumable or run.recover != "resume"
     elif worker.overrun is not None and run.plan.needs_fetcher:
@@ -52,12 +54,15 @@ def _fetch(worker: Worker) -> Plan:
 
     def attempt() -> Any:
         worker.actor.settings = run.settings
-        spool = _Spool(worker)
+        spool, counts = _Spool(worker), run.journal.progress.counts
         run.must_finish = True  # a fetch that is cut short would be repeated
         try:
-            return worker.call("fetch_all_batches", _read, worker, spool) or spool
+            failure = worker.call("fetch_all_batches", _read, worker, spool)
         finally:
             run.must_finish = False
+        if failure:
+            run.journal.progress.counts = counts  # what it counted is discarded with its batches
+        return failure or spool
 
     state = ActorState(worker.actor)
     spool: _Spool = open_run(
@@ -143,8 +148,6 @@ class _Spool:
         journal, chunk = self._run.journal, self._chunk
         progress = journal.progress
         earlier = progress.plan if progress.plan != self._id else None
-        if earlier is not None and progress.total is not None:
-            _start_over(progress)
         progress.plan, progress.total, progress.resumable = self._id, total, resumable
         self._worker.persist(journal.write, chunk if chunk.texts else None, earlier)
         self._chunk, self._characters = Chunk(chunk.first + len(chunk.texts), [], []), 0
@@ -180,4 +183,4 @@ class _Spool:
 
 def _start_over(progress: Progress) -> None:
     progress.cursor = progress.succeeded = progress.dropped = 0
-    progress.open = []
+    progress.total, progress.open, progress.counts = None, [], {}

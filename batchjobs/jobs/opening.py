@@ -7,6 +7,7 @@ from typing import Any
 from batchjobs.clock import Uptime
 from batchjobs.jobs.backoff import backoff
 from batchjobs.jobs.failure import Failure
+from batchjobs.jobs.result import BatchResult
 from batchjobs.jobs.stop import Halt
 from batchjobs.jobs.worker import Worker
 
@@ -17,7 +18,11 @@ def execute_once(worker: Worker) -> None:
     def delay(attempts: int) -> timedelta:
         return backoff(run.settings, attempts, run.record.id)
 
-    open_run(worker, "execute", lambda: worker.hook("execute"), delay)
+    outcome = open_run(worker, "execute", lambda: worker.hook("execute"), delay)
+    if isinstance(outcome, BatchResult) and not outcome.succeeded:
+        worker.fail_run(
+            f"it returned BatchResult.{outcome.kind}(), which only a batch can. To be retried, raise."
+        )
     run.complete = True
 
 

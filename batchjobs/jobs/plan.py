@@ -24,6 +24,8 @@ class Plan:
     ) -> None:
         self.in_memory = in_memory
         """The batches that JSON cannot carry, by index."""
+        self.ids_in_memory: dict[int, str] = {}
+        """Of those that `retry` narrowed; the store keeps the whole batch under its old id."""
         self.needs_fetcher = needs_fetcher
         self.last_error: str | None = None
         self._run = run
@@ -98,9 +100,14 @@ class Plan:
             self._finish(batch)
             return self._progress.dropped
 
+    def forget(self, batch: PlannedBatch) -> None:
+        if self.in_memory:
+            self.in_memory.pop(batch.index, None)
+            self.ids_in_memory.pop(batch.index, None)
+
     def _finish(self, batch: PlannedBatch) -> None:
         run = self._run
-        self.in_memory.pop(batch.index, None)
+        self.forget(batch)
         self._journal.dirty = True
         run.idle_skips = 0
         if not (run.careful or run.must_finish):  # progress that a crash would not undo

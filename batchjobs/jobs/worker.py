@@ -96,12 +96,12 @@ class Worker:
         except Halt:
             raise
         except BaseException as error:
-            outcome = call.overrun or Failure.of(hook, error, self.run.host.redact)
+            outcome = Failure.of(hook, error, self.run.host.redact)
         finally:
             self._leave_user_code()
         if self._counts:
             self._hand_in_counts()
-        return outcome
+        return call.overrun or outcome
 
     def await_(self, awaitable: Any) -> Any:
         assert self.call_in_flight is not None

@@ -84,7 +84,7 @@ class LifeCycle:
         """Block until SIGTERM, Ctrl-C or `shutdown()`, then shut down cleanly."""
         node = self._node
         if node.would_block_jobs():
-            self._refuse_to_block("wait()", "await asyncio.to_thread(scheduler.wait)")
+            self._refuse_to_block("wait()", "async with scheduler: await your_stop_event.wait()")
         with _catching(signal.SIGTERM, signal.SIGINT) as caught:
             while not caught and not node.closed.wait(_SIGNAL_POLL):
                 pass

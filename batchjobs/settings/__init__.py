@@ -5,7 +5,7 @@ and `jobs` validates each job on its own. `loading` takes those steps in turn.
 """
 
 from batchjobs.settings.jobs import Declared, JobConfig
-from batchjobs.settings.loading import load_settings
+from batchjobs.settings.loading import load_settings, with_jobs
 from batchjobs.settings.models import BatchSettings, Dedup, FrameworkSettings, JobSettings
 from batchjobs.settings.snapshot import Snapshot
 from batchjobs.settings.sources import SettingsSource
@@ -22,4 +22,5 @@ __all__ = [
     "Snapshot",
     "load_settings",
     "normal_key",
+    "with_jobs",
 ]

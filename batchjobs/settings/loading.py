@@ -1,6 +1,7 @@
 """Read, sort, merge and validate."""
 
-from collections.abc import Iterable, Sequence
+import dataclasses
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from types import MappingProxyType
 
 from batchjobs.errors import SettingsError
@@ -45,20 +46,50 @@ def load_settings(
     secrets.find(framework.store_url if framework else None)
 
     tables = {FRAMEWORK: table}
+    zone = framework.time_zone if framework else "UTC"
+    configs = _configure(jobs, sections, zone, tables, report, secrets)
+    assert framework is not None
+    notes = _lines(report.notes, secrets)
+    return Snapshot(framework, MappingProxyType(configs), notes, tables, secrets, layers)
+
+
+def with_jobs(
+    snapshot: Snapshot, declared: Sequence[Declared], without: Collection[str] = ()
+) -> Snapshot:
+    """The same layers, with jobs added, replaced or (by normal key) taken out."""
+    report, configs, tables = Report(), dict(snapshot.jobs), dict(snapshot._tables)
+    for key in without:
+        configs.pop(key, None)
+        tables.pop(key, None)
+    if declared:
+        jobs = _by_key(declared, report)
+        sections = sort_into_sections(snapshot._layers, jobs, Report())
+        zone = snapshot.framework.time_zone
+        configs |= _configure(jobs, sections, zone, tables, report, snapshot._secrets)
+    return dataclasses.replace(snapshot, jobs=MappingProxyType(configs), _tables=tables)
+
+
+def _configure(
+    jobs: Mapping[str, Declared],
+    sections: Mapping[str, list[Part]],
+    zone: str,
+    tables: dict[str, Table],
+    report: Report,
+    secrets: Secrets,
+) -> dict[str, JobConfig]:
+    """Raises SettingsError with every fault in `report`, earlier ones too."""
     configs: dict[str, JobConfig] = {}
     for key, job in jobs.items():
         table = tables[key] = merge_job(job, sections[DEFAULTS] + sections[key])
-        if config := validate_job(job, table, framework.time_zone if framework else "UTC"):
+        if config := validate_job(job, table, zone):
             configs[key] = config
         report.faults += table.faults
         _find_secrets(job, table, config, secrets)
-
-    if report.faults or framework is None:
+    if report.faults:
         lines = _lines(report.faults, secrets)
         heading = "A setting is wrong:" if len(lines) == 1 else f"{len(lines)} settings are wrong:"
         raise SettingsError("\n  ".join([heading, *lines]))
-    notes = _lines(report.notes, secrets)
-    return Snapshot(framework, MappingProxyType(configs), notes, tables, secrets)
+    return configs
 
 
 def _by_key(declared: Sequence[Declared], report: Report) -> dict[str, Declared]:

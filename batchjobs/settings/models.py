@@ -42,6 +42,7 @@ class JobSettings(_Settings):
     recover: Literal["resume", "restart", "no"] = "resume"
     checkpoint_interval: Duration = timedelta(milliseconds=5)
     description: str | None = None
+    durable: bool = False
     data: dict[str, JsonValue] = Field(default_factory=dict, repr=False)
 
     # Limits are validators, which outlive a subclass's `retries: int = 5`. Annotations do not.
@@ -96,6 +97,7 @@ class FrameworkSettings(_Settings):
     framework_log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"] = "INFO"
     time_zone: ZoneName = "UTC"
     max_concurrent_runs: _Count = 256
+    concurrent_execution_disallowed: bool = False
     lease: Duration = timedelta(seconds=15)
     shutdown_timeout: Duration = timedelta(seconds=25)
     history_age: Duration = timedelta(days=30)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from batchjobs.settings.jobs import CODE, JobConfig
-from batchjobs.settings.layers import ROOT
+from batchjobs.settings.layers import ROOT, Layer
 from batchjobs.settings.masking import Secrets
 from batchjobs.settings.merging import Table
 from batchjobs.settings.models import FrameworkSettings
@@ -22,6 +22,7 @@ class Snapshot:
     """What was passed over, such as a table that matches no job."""
     _tables: Mapping[str, Table] = field(repr=False, compare=False)
     _secrets: Secrets = field(repr=False, compare=False)
+    _layers: Sequence[Layer] = field(repr=False, compare=False)
 
     def source(self, dotted_path: str) -> str:
         """The file or variable behind a value such as "my-job.retries", or else "default"."""

@@ -1,5 +1,6 @@
 """Deletes what is no longer needed, a bounded piece in each transaction."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 
@@ -28,7 +29,7 @@ _CLEAR_LITTER = delete(litter_table).where(
 )
 
 _OF_JOB = matching(runs, "app", "job")
-_FAILED = runs.c.state == RunState.FAILED.value
+_OWN_QUOTA = (RunState.FAILED, RunState.CANCELLED)
 _CROWDED = (
     select(runs.c.job)
     .where(*matching(runs, "app"), among(runs.c.job, "jobs"))
@@ -36,7 +37,7 @@ _CROWDED = (
     .having(or_(func.count() > bindparam("quota"), func.min(runs.c.ended_at) < bindparam("oldest")))
 )
 _HISTORY = (
-    select(runs.c.id, _FAILED, runs.c.ended_at, runs.c.started_at, runs.c.seq)
+    select(runs.c.id, runs.c.state, runs.c.ended_at, runs.c.started_at, runs.c.seq)
     .where(*_OF_JOB, runs.c.seq < bindparam("before"))
     .order_by(runs.c.seq.desc())
     .limit(10 * _PIECE)
@@ -104,20 +105,22 @@ def prune(store: Store, jobs: list[str], quota: int, oldest: datetime) -> Iterat
 
 
 def _surplus(store: Store, job: str, quota: int, oldest: int) -> Iterator[list[str]]:
-    """Failed runs have a quota of their own, and the last run that started is always kept."""
-    seen, before, last_run_found = {True: 0, False: 0}, 2**62, False
+    """Runs that can be retried have quotas of their own; the last that started is kept."""
+    seen: Counter[str] = Counter()
+    before, last_run_found = 2**62, False
     while True:
         with store.read() as tx:
             page = tx.rows(_HISTORY, job=job, before=before)
         if not page:
             return
         surplus = []
-        for run_id, failed, ended_at, started_at, _ in page:
+        for run_id, state, ended_at, started_at, _ in page:
             is_last_run = started_at is not None and not last_run_found
             last_run_found = last_run_found or is_last_run
             if ended_at is not None:
-                seen[failed] += 1
-                if (seen[failed] > quota or ended_at < oldest) and not is_last_run:
+                kind = state if state in _OWN_QUOTA else "other"
+                seen[kind] += 1
+                if (seen[kind] > quota or ended_at < oldest) and not is_last_run:
                     surplus.append(run_id)
         before = page[-1][-1]
         for at in range(0, len(surplus), _PIECE):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from batchjobs.errors import BatchJobsError
 from batchjobs.model.records import BatchState, Chunk, PlannedBatch, Progress, RunRecord
 from batchjobs.store import history, plans, runs
 from batchjobs.store.database import Store
@@ -46,6 +47,8 @@ class StoreLedger:
     def leftovers(self, run_id: str, start: int) -> Sequence[PlannedBatch] | None:
         with self._store.read() as tx:
             earlier = runs.get(tx, run_id)
-            if earlier is None or not earlier.progress.resumable:
+            if earlier is None:
+                raise BatchJobsError(f"Run {run_id}, whose batches it was to retry, was pruned.")
+            if not earlier.progress.resumable:
                 return None
             return plans.leftovers(tx, earlier.progress, start)

@@ -223,3 +223,15 @@ def test_async_hooks_run_on_the_callers_loop():
 
     info, loop = asyncio.run(main())
     assert (info.succeeded, loops) == (2500, {loop})
+
+
+def test_a_discarded_fetch_takes_its_counts_with_it():
+    def fetch(self):
+        self.run.count("rows", 3)
+        return [1] if self.run.attempt > 1 else fail(OSError())
+
+    assert run_job(batch_job(fetch)).counts == {"rows": 3}
+
+
+def test_a_plain_job_cannot_pass_off_a_drop_as_success():
+    assert run_job(job(BatchResult.drop)).state == "failed"

@@ -158,3 +158,7 @@ def test_the_warning_comes_once(start, caplog):
     warnings = [r.getMessage() for r in caplog.records if r.levelno == logging.WARNING]
     assert len(warnings) == 1
     assert "BatchProcessActor[list[int]]" in warnings[0]
+
+
+def test_state_left_in_a_class_attribute_is_noticed():
+    assert not run_job(batch_job(lambda self: self.rows.append(1) or [1], rows=[])).resumable

@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import itertools
 
 from batchjobs import BatchResult, Interval, job
@@ -153,3 +154,12 @@ def test_eight_abandoned_threads_stop_a_job_until_they_return(start, clock, hang
     assert "8 timed-out threads" in scheduler.health().problems[0]
     hang.release.set()
     assert handle.wait(10).succeeded == 1
+
+
+def test_a_coroutine_that_swallows_its_cancellation_has_still_timed_out(start, clock, hang):
+    async def stubborn():
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+
+    _, info = run(start, clock, job(stubborn), 5, process_timeout="5s", retries=0)
+    assert (info.state, "TimeoutError" in info.reason) == ("failed", True)
