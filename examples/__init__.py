@@ -1,0 +1,1 @@
+"""Complete jobs, written as a user would write them."""

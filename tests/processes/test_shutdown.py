@@ -1,0 +1,56 @@
+"""A process is asked to stop, or comes to its end."""
+
+import signal
+import time
+
+import pytest
+
+from batchjobs import RunState
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT], ids=lambda number: number.name)
+def test_a_signal_finishes_the_batch_in_flight_and_repeats_none(serve, observer, number):
+    first = serve(count={"await-stop-at": 4, "seconds-each": 0.02})
+    first.expect("awaiting a stop")
+    first.send(number)
+
+    assert first.finish() == 0
+    assert first.said("start") == first.said("done") == ["1", "2", "3", "4"]
+    assert "Traceback" not in first.output
+    (run,) = observer().runs("count")
+    assert (run.state, run.succeeded) == (RunState.INTERRUPTED, 4)
+
+    second = serve(count={})
+    assert second.finish() == 0
+    assert second.said("start") == ["5", "6", "7", "8", "9", "10"]
+    assert not second.said("fetch")
+    assert observer().run(run.id).state is RunState.SUCCEEDED
+
+
+def test_the_process_ends_by_the_timeout_though_a_job_hangs(serve, observer):
+    first = serve(count={"pause-at": 4}, settings={"shutdown-timeout": "1s"})
+    first.expect("paused")
+    asked = time.monotonic()
+    first.send(signal.SIGTERM)
+
+    assert first.finish() == 0
+    assert 0.5 < time.monotonic() - asked < 4  # the interpreter's own exit comes on top
+    assert "count did not stop in time" in first.output
+    (run,) = observer().runs("count")
+    assert (run.state, run.succeeded) == (RunState.INTERRUPTED, 3)
+
+    second = serve(count={})
+    assert second.finish() == 0
+    assert second.said("start") == ["4", "5", "6", "7", "8", "9", "10"]
+    assert observer().run(run.id).state is RunState.SUCCEEDED
+
+
+def test_a_script_that_forgets_to_wait_ends_cleanly_and_is_told(python, observer):
+    script = python("-m", "tests.processes.programs.forgetful")
+
+    assert script.finish() == 0
+    assert "Call wait()" in script.output
+    assert "Traceback" not in script.output
+    assert script.said("done") == ["1"]
+    (run,) = observer().runs("count")
+    assert (run.state, run.succeeded) == (RunState.INTERRUPTED, 1)
