@@ -13,6 +13,15 @@ class ScheduleError(SettingsError):
     """A trigger is wrong."""
 
 
+class DocumentError(SettingsError):
+    """A document of jobs and triggers is wrong. Nothing of it was loaded."""
+
+    @classmethod
+    def listing(cls, faults: list[str]) -> "DocumentError":
+        more = [f"and {len(faults) - 20} more"] if len(faults) > 20 else []
+        return cls("\n  ".join(["Nothing was loaded:", *faults[:20], *more]))
+
+
 class JobError(BatchJobsError, TypeError):
     """A job's code is not as it must be: a missing hook, or a key that is bad or taken."""
 
@@ -27,3 +36,15 @@ class NotFoundError(BatchJobsError, LookupError):
 
 class OperationError(BatchJobsError, RuntimeError):
     """The request does not fit the state of the scheduler, the job or the run."""
+
+
+def missing_extra(feature: str, extra: str) -> str:
+    return f'{feature} needs the extra {extra!r}. In a clone of batchjobs: pip install ".[{extra}]"'
+
+
+class ConsulError(BatchJobsError):
+    """Consul cannot be reached, or turned a request down."""
+
+
+class ConsulDeniedError(ConsulError):
+    """Consul's ACLs do not allow the request with this token."""
