@@ -8,8 +8,8 @@ from batchjobs.settings.layers import DEFAULTS
 from batchjobs.settings.merging import KeyPath, Table
 from batchjobs.settings.models import Overlap
 from batchjobs.triggers import KINDS, Trigger
-from batchjobs.triggers.base import InvalidTriggerError
 from batchjobs.triggers.validation import normal_key, shown
+from batchjobs.triggers.value import InvalidTriggerError
 
 SCHEDULE = "schedule"
 TRIGGERS = "triggers"

@@ -1,27 +1,37 @@
 """Time arithmetic: when a job's slots fall, and which are due. Nothing here reads a clock."""
 
 from batchjobs.triggers.anchor import AnchorTime
-from batchjobs.triggers.base import Misfire, Trigger
+from batchjobs.triggers.base import Trigger
+from batchjobs.triggers.calendars import Calendar
+from batchjobs.triggers.cron import Cron
 from batchjobs.triggers.durations import Duration, format_duration, parse_duration
 from batchjobs.triggers.interval import Interval
-from batchjobs.triggers.kinds import KINDS, trigger_from_json
-from batchjobs.triggers.position import Due, Missed, Position, due, place
+from batchjobs.triggers.kinds import KINDS, trigger_from_json, trigger_from_table
+from batchjobs.triggers.misfire import Misfire
+from batchjobs.triggers.once import Once
+from batchjobs.triggers.overdue import Due, Missed, due
+from batchjobs.triggers.position import Position, place, slots_between
 from batchjobs.triggers.zones import zone_named
 
 __all__ = [
     "KINDS",
     "AnchorTime",
+    "Calendar",
+    "Cron",
     "Due",
     "Duration",
     "Interval",
     "Misfire",
     "Missed",
+    "Once",
     "Position",
     "Trigger",
     "due",
     "format_duration",
     "parse_duration",
     "place",
+    "slots_between",
     "trigger_from_json",
+    "trigger_from_table",
     "zone_named",
 ]

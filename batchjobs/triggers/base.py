@@ -2,114 +2,261 @@
 
 import json
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
-from datetime import datetime, timedelta, tzinfo
-from typing import Any, ClassVar, Literal, TypedDict
+from collections.abc import Mapping
+from datetime import UTC, date, datetime, timedelta, tzinfo
+from typing import Any, ClassVar, Self, TypedDict
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
+from pydantic import Field, JsonValue, field_validator
 
 from batchjobs.errors import ScheduleError
+from batchjobs.triggers.calendars import Calendar
 from batchjobs.triggers.durations import Duration
-from batchjobs.triggers.timetables import Timetable
-from batchjobs.triggers.validation import Problem, problems_in
+from batchjobs.triggers.exclusions import Always, OnExcluded, excluding
+from batchjobs.triggers.misfire import (
+    SIMPLE_INSTRUCTIONS,
+    Instructions,
+    Misfire,
+    Rule,
+    quartz_name,
+    read_misfire,
+    rule_of,
+)
+from batchjobs.triggers.moments import LastMoment, Moment, in_zone
+from batchjobs.triggers.spans import EPOCH, micros
+from batchjobs.triggers.timetables import Bounded, Timetable
+from batchjobs.triggers.validation import did_you_mean, normal_key, shown
+from batchjobs.triggers.value import Value, fields_in
 from batchjobs.triggers.zones import ZoneName, in_utc, zone_named
 
-Misfire = Literal["fire-once", "skip", "fire-all"]
+# Stands in for the present, so that a trigger that is accepted today always will be.
+_SOME_DAY = datetime(2025, 1, 1, tzinfo=UTC)
 
 
 class TriggerOptions(TypedDict, total=False):
     """The keyword arguments of every trigger, as a caller may write them."""
 
     name: str | None
+    group: str | None
     time_zone: str | ZoneInfo | None
-    misfire: Misfire
+    start: str | date | None
+    end: str | date | None
+    repeat: int | None
+    misfire: str
     misfire_threshold: str | timedelta
     priority: int
+    jitter: str | timedelta
+    calendar: Calendar | str | None
+    on_excluded: OnExcluded
     data: Mapping[str, Any]
     description: str | None
 
 
-class InvalidTriggerError(ScheduleError):
-    """Keeps its problems apart, so that each can be traced to the setting that caused it."""
-
-    problems: Sequence[Problem] = ()
-
-
-class Trigger(BaseModel):
+class Trigger(Value):
     """A rule for when a job runs: a frozen value with no memory of what has run."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     kind: ClassVar[str]
     """The field that only this kind of trigger has, by which its table is recognised."""
+    _instructions: ClassVar[Instructions] = SIMPLE_INSTRUCTIONS
+    _counts_from_origin: ClassVar[bool] = False
 
     name: str | None = Field(default=None, pattern=r"\S")
+    group: str | None = Field(default=None, pattern=r"\S")
     time_zone: ZoneName | None = None
+    start: Moment | None = None
+    end: LastMoment = None
+    repeat: int | None = Field(default=None, ge=0, lt=2**62)
     misfire: Misfire = "fire-once"
     misfire_threshold: Duration = timedelta(seconds=60)
     priority: int = Field(default=5, gt=-(2**31), lt=2**31)
+    jitter: Duration = timedelta(0)
+    calendar: Calendar | str | None = None
+    on_excluded: OnExcluded = "skip"
     data: dict[str, JsonValue] = Field(default_factory=dict, repr=False)
     description: str | None = None
 
-    def __init__(self, /, **fields: Any) -> None:
-        try:
-            super().__init__(**fields)
-        except ValidationError as error:
-            problems = problems_in(error, type(self).model_fields)
-        else:
-            return
-        # Raised out here so that pydantic's error, which quotes `data`, is not chained to it.
-        details = "; ".join(f"{'.'.join(map(str, path))}: {text}" for path, text in problems)
-        invalid = InvalidTriggerError(f"Invalid {type(self).__name__}: {details}")
-        invalid.problems = problems
-        raise invalid
+    @field_validator("misfire", mode="before")
+    @classmethod
+    def _read_misfire(cls, value: object) -> str:
+        return read_misfire(value, cls._instructions)
+
+    @field_validator("calendar", mode="before")
+    @classmethod
+    def _read_calendar(cls, value: object) -> Calendar | str | None:
+        if isinstance(value, str):
+            return None if normal_key(value) in ("", "none") else value
+        if isinstance(value, Mapping):
+            return Calendar.from_fields(fields_in(value))
+        if value is None or isinstance(value, Calendar):
+            return value
+        raise ValueError(f"should be a calendar or the name of one, not {shown(value)}")
 
     def __hash__(self) -> int:
         return hash(self.to_json())
 
     @property
+    def key(self) -> str | None:
+        """What the trigger is known by within its job: "group/name", or its name."""
+        return f"{self.group}/{self.name}" if self.group and self.name else self.name
+
+    @property
     def zone(self) -> tzinfo:
         return zone_named(self.time_zone)
+
+    @property
+    def starts_at(self) -> datetime | None:
+        """`start` in UTC."""
+        return self.start and in_zone(self.start, self.zone)
+
+    @property
+    def ends_at(self) -> datetime | None:
+        """`end` in UTC."""
+        return self.end and in_zone(self.end, self.zone)
+
+    @property
+    def most_slots(self) -> int | None:
+        return None if self.repeat is None else self.repeat + 1
+
+    @property
+    def misfire_rule(self) -> Rule:
+        """What `misfire` comes down to, be it our name or Quartz's."""
+        return rule_of(self.misfire, self._instructions, self.most_slots)
+
+    @property
+    def quartz_misfire(self) -> str | None:
+        """The MISFIRE_INSTRUCTION_ name, if the trigger was given one of Quartz's instructions."""
+        return quartz_name(self.misfire)
+
+    def resolved(self, time_zone: str, calendars: Mapping[str, Calendar]) -> Self:
+        """A copy that stands alone: it has a zone, times in UTC, and its calendar in full."""
+        time_zone = self.time_zone or time_zone
+        zone = zone_named(time_zone)
+        update: dict[str, object] = {"time_zone": time_zone}
+        update |= {k: in_zone(v, zone) for k, v in vars(self).items() if isinstance(v, datetime)}
+        name = self.calendar.name if isinstance(self.calendar, Calendar) else self.calendar
+        if name and normal_key(name) in calendars:
+            update["calendar"] = calendars[normal_key(name)]
+        elif isinstance(self.calendar, str):
+            hint = did_you_mean(self.calendar, calendars)
+            raise ScheduleError(f"{shown(name)} is not a calendar in the settings{hint}")
+        return self.model_copy(update=update)
+
+    def check_can_fire(self) -> None:
+        """Refuse a trigger that has no slot at all. One whose slots are all past is in order."""
+        opening = self.opening(_SOME_DAY)
+        trigger = self
+        if opening is _SOME_DAY:  # it might have begun at any time
+            trigger = self.model_copy(update={"end": None}) if self.end else self
+            opening = opening if self._slots(opening).after(opening) else EPOCH
+        if trigger.begin(opening)[1] is not None:
+            return
+        if self.calendar and trigger.model_copy(update={"calendar": None}).begin(opening)[1]:
+            reason = "its calendar excludes every slot"
+        elif self.starts_at and self.ends_at and self.ends_at < self.starts_at:
+            reason = "its end is before its start"
+        else:
+            reason = "no time matches it"
+        raise ScheduleError(f"The schedule '{self.describe()}' can never fire: {reason}")
 
     def next_after(
         self, instant: datetime, *, first_slot: datetime | None = None
     ) -> datetime | None:
         """The first slot later than `instant`, in the trigger's zone, or None if there is none.
 
-        An interval's slots depend on where it began; `first_slot` says so when that is known.
+        An interval's slots, and `repeat`, count from where the trigger began: at `first_slot` if
+        that is given, or else at `start`.
         """
         try:
             instant = in_utc(instant)
-            origin = in_utc(first_slot) if first_slot else self._likely_origin(instant)
-            slot = self.timetable(origin).after(instant) if origin else None
-            return slot.astimezone(self.zone) if slot else None
+            if first_slot:
+                origin = in_utc(first_slot)
+            else:
+                start = self.starts_at
+                origin = self.first_slot(start) if start else self._likely_origin(instant)
+            timetable = self.timetable(origin)
+            slot = timetable.after(instant)
+            if slot and self.repeat is not None:
+                since = min(origin, self.starts_at or origin, slot)
+                if timetable.take(micros(since), micros(slot), self.repeat + 1)[0] > self.repeat:
+                    return None
+            return slot and slot.astimezone(self.zone)
         except OverflowError:
             return None
+
+    def describe(self) -> str:
+        """The schedule in words."""
+        words = [self._in_words()]
+        for word, instant in (("from", self.starts_at), ("until", self.ends_at)):
+            if instant:
+                words.append(f"{word} {instant.astimezone(self.zone):%Y-%m-%d %H:%M:%S}")
+        if self.repeat is not None:
+            words.append(f"{self.repeat + 1:,} times" if self.repeat else "once")
+        if calendar := self.calendar:
+            name = calendar if isinstance(calendar, str) else calendar.name
+            verb = {"skip": "except", "previous": "moved back", "next": "moved on"}
+            words.append(f"{verb[self.on_excluded]} where {name or 'its calendar'} excludes it")
+        return ", ".join(words)
 
     def to_json(self) -> str:
         """The stored form. It leaves out `data`, which may hold secrets.
 
         Defaults are left out too, so that a release that adds a field changes no stored text.
         """
-        fields = self.model_dump(mode="json", exclude={"data"}, exclude_defaults=True)
-        return json.dumps(fields, sort_keys=True, separators=(",", ":"))
+        return json.dumps(self._plain_fields(), sort_keys=True, separators=(",", ":"))
 
-    @abstractmethod
-    def describe(self) -> str:
-        """The schedule in words."""
+    def to_table(self) -> dict[str, Any]:
+        """The trigger as settings spell it, without `data`. `trigger_from_table` reads it."""
+        return {normal_key(name): value for name, value in self._plain_fields().items()}
 
-    @abstractmethod
-    def first_slot(self, earliest: datetime) -> datetime | None:
-        """Where the trigger begins if it may begin at `earliest`. Both are in UTC."""
+    def _plain_fields(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude={"data"}, exclude_defaults=True)
 
-    @abstractmethod
-    def timetable(self, first_slot: datetime) -> Timetable:
-        """All the slots of the trigger, given that it began at `first_slot`."""
+    # For `place` and `due`. All times are in UTC.
 
-    @abstractmethod
+    def opening(self, now: datetime) -> datetime:
+        """From when a new trigger has slots."""
+        return self.starts_at or now
+
+    def begin(self, earliest: datetime) -> tuple[datetime, datetime | None]:
+        """The origin of a trigger that may begin at `earliest`, and its first slot."""
+        origin = self.first_slot(earliest)
+        return origin, self.timetable(origin).first_from(earliest)
+
+    def first_slot(self, earliest: datetime) -> datetime:
+        """Where slots are counted from if the trigger may begin at `earliest`."""
+        return earliest
+
     def keeps_origin(self, first_slot: datetime, was: "Trigger | None") -> bool:
         """Whether to go on counting from the first slot of the trigger that this one replaces."""
+        return True
 
-    def _likely_origin(self, instant: datetime) -> datetime | None:
-        return self.first_slot(instant)
+    def timetable(self, first_slot: datetime, *, backwards: bool = False) -> Timetable:
+        """All the slots, `repeat` aside. With `backwards`, also those before `first_slot`."""
+        slots = self._slots(first_slot)
+        if self._counts_from_origin and not backwards:
+            slots = Bounded(slots, first_slot, None)
+        if self.calendar:
+            slots = self._excluding(slots, self.on_excluded)
+        return Bounded(slots, self.starts_at, self.ends_at) if self.start or self.end else slots
+
+    def next_allowed(self, instant: datetime) -> datetime | None:
+        """The first instant, from this one on, that the calendar does not exclude."""
+        return self._excluding(Always(), "skip").first_from(instant) if self.calendar else instant
+
+    def _excluding(self, slots: Timetable, how: OnExcluded) -> Timetable:
+        if not isinstance(self.calendar, Calendar):
+            raise ScheduleError(
+                f"The calendar {self.calendar!r} is only a name until a scheduler looks it up; "
+                "to use the trigger on its own, give it a Calendar"
+            )
+        return excluding(slots, self.calendar, self.zone, how)
+
+    def _likely_origin(self, instant: datetime) -> datetime:
+        return instant
+
+    @abstractmethod
+    def _in_words(self) -> str: ...
+
+    @abstractmethod
+    def _slots(self, first_slot: datetime) -> Timetable:
+        """The slots of this kind of trigger, before any bounds or calendar."""

@@ -9,9 +9,11 @@ from pydantic import field_validator
 from batchjobs.triggers.anchor import AnchorTime
 from batchjobs.triggers.base import Trigger, TriggerOptions
 from batchjobs.triggers.durations import Duration, format_duration
-from batchjobs.triggers.timetables import ElapsedGrid, Timetable, WallClockGrid
+from batchjobs.triggers.grids import ElapsedGrid, WallClockGrid
+from batchjobs.triggers.timetables import Timetable
 
 _SHORTEST = timedelta(milliseconds=1)
+_MOST_POSTPONEMENTS = 14
 
 
 class Interval(Trigger):
@@ -23,6 +25,7 @@ class Interval(Trigger):
     """
 
     kind: ClassVar[str] = "schedule_interval"
+    _counts_from_origin: ClassVar[bool] = True
 
     schedule_interval: Duration
     anchor_time: AnchorTime | None = None
@@ -43,7 +46,7 @@ class Interval(Trigger):
             raise ValueError("should be at least 1 millisecond")
         return interval
 
-    def describe(self) -> str:
+    def _in_words(self) -> str:
         length = format_duration(self.schedule_interval)
         words = f"every {length.removeprefix('1 ') if length.count(' ') == 1 else length}"
         if (anchor := self.anchor_time) is None:
@@ -52,9 +55,17 @@ class Interval(Trigger):
         return f"{words} {'at' if every_slot_matches else 'from'} {anchor} ({self.zone})"
 
     def first_slot(self, earliest: datetime) -> datetime:
+        first = self._anchored(earliest)
+        if self.calendar and not self.start and not self.timetable(first).first_from(first):
+            # A weekly trigger that is first deployed on an excluded Sunday would never fire.
+            for _ in range(_MOST_POSTPONEMENTS):
+                first = self._anchored(self.next_allowed(first) or first)
+        return first
+
+    def _anchored(self, earliest: datetime) -> datetime:
         return self.anchor_time.first_match(earliest, self.zone) if self.anchor_time else earliest
 
-    def timetable(self, first_slot: datetime) -> Timetable:
+    def _slots(self, first_slot: datetime) -> Timetable:
         if not self._whole_days:
             return ElapsedGrid(first_slot, self.schedule_interval)
         time_of_day = self.anchor_time.time_of_day if self.anchor_time else None
@@ -62,7 +73,7 @@ class Interval(Trigger):
 
     def keeps_origin(self, first_slot: datetime, was: Trigger | None) -> bool:
         if was is None:
-            return self.first_slot(first_slot) == first_slot
+            return self._anchored(first_slot) == first_slot
         if not isinstance(was, Interval) or was.anchor_time != self.anchor_time:
             return False
         return self.anchor_time is None or was.zone == self.zone
@@ -74,7 +85,7 @@ class Interval(Trigger):
     def _likely_origin(self, instant: datetime) -> datetime:
         # A caller who passes one slot to get the next is counting from the anchor's last match.
         if self.anchor_time:
-            recent = self.first_slot(instant - self.anchor_time.period)
-            if next(self.timetable(recent).back_from(instant), None) == instant:
+            recent = self._anchored(instant - self.anchor_time.period)
+            if self.timetable(recent).first_from(instant) == instant:
                 return recent
         return self.first_slot(instant)

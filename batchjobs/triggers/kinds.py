@@ -1,15 +1,62 @@
-"""The kinds of trigger, and reading one back from its stored form."""
+"""The kinds of trigger, and reading one from a table or from its stored form."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import lru_cache
+from typing import Any
 
 from batchjobs.errors import ScheduleError
 from batchjobs.triggers.base import Trigger
+from batchjobs.triggers.cron import Cron
 from batchjobs.triggers.interval import Interval
+from batchjobs.triggers.once import Once
+from batchjobs.triggers.validation import Problem, normal_key
+from batchjobs.triggers.value import InvalidTriggerError, fields_in
 
-KINDS: Mapping[str, type[Trigger]] = {Interval.kind: Interval}
+KINDS: Mapping[str, type[Trigger]] = {kind.kind: kind for kind in (Interval, Cron, Once)}
 """Each class of trigger, by the field that marks a table as that kind."""
+
+KIND_KEYS = "schedule-interval, cron or at"
+OWN_FIELDS = {
+    key: tuple(name for name in kind.model_fields if name not in Trigger.model_fields)
+    for key, kind in KINDS.items()
+}
+"""The fields that each kind has and no other."""
+
+
+def foreign_fields(names: Collection[str]) -> set[str]:
+    """The fields of other kinds than the one that `names` mark, if they mark one."""
+    if KINDS.keys().isdisjoint(names):
+        return set()
+    return {field for key, own in OWN_FIELDS.items() if key not in names for field in own}
+
+
+def trigger_from_fields(fields: Mapping[str, Any]) -> Trigger:
+    """Raises InvalidTriggerError. The keys are fields' names, and a kind's None is as if absent."""
+    kinds = [key for key in KINDS if fields.get(key) is not None]
+    if not kinds:
+        raise InvalidTriggerError.of("trigger", [Problem((), f"needs {KIND_KEYS}")])
+    foreign = foreign_fields(kinds[:1])
+    rule = f"cannot be used with {normal_key(kinds[0])}"
+    if strays := [Problem((k,), rule) for k, v in fields.items() if k in foreign and v is not None]:
+        raise InvalidTriggerError.of("trigger", strays)
+    return KINDS[kinds[0]].from_fields({k: v for k, v in fields.items() if k not in foreign})
+
+
+def trigger_from_table(table: Mapping[Any, Any]) -> Trigger:
+    """The trigger that a plain mapping describes, in the spelling of settings."""
+    fields = fields_in(table)
+    for name in ("cron_dialect", "on_excluded"):
+        if isinstance(fields.get(name), str):
+            fields[name] = normal_key(fields[name])
+    try:
+        return trigger_from_fields(fields)
+    except InvalidTriggerError as error:
+        problems = [
+            Problem((*(normal_key(str(key)) for key in path[:1]), *path[1:]), message)
+            for path, message in error.problems
+        ]
+    raise InvalidTriggerError.of("trigger", problems)
 
 
 @lru_cache(maxsize=16_384)
@@ -19,7 +66,8 @@ def trigger_from_json(text: str) -> Trigger:
         fields = json.loads(text)
     except ValueError as error:
         raise ScheduleError(f"A stored trigger is not JSON: {error}") from None
-    for key, kind in KINDS.items():
-        if isinstance(fields, dict) and key in fields:
-            return kind(**fields)
-    raise ScheduleError(f"A stored trigger is of a kind that this release does not know: {text}")
+    if not isinstance(fields, dict) or KINDS.keys().isdisjoint(fields):
+        raise ScheduleError(
+            f"A stored trigger is of a kind that this release does not know: {text}"
+        )
+    return trigger_from_fields(fields)

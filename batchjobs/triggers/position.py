@@ -1,10 +1,12 @@
-"""How far a trigger has got, and the two pure functions that move it on."""
+"""How far a trigger has got, and where it begins or goes on after a change."""
 
-from datetime import datetime, timedelta
-from itertools import chain, takewhile
+from collections.abc import Iterator
+from datetime import datetime
 from typing import NamedTuple
 
 from batchjobs.triggers.base import Trigger
+from batchjobs.triggers.kinds import OWN_FIELDS
+from batchjobs.triggers.spans import TICK
 from batchjobs.triggers.zones import in_utc
 
 
@@ -17,24 +19,7 @@ class Position(NamedTuple):
     """The latest slot that was claimed or skipped."""
     next_slot: datetime | None
     fired: int
-    """How many slots were claimed or skipped."""
-
-
-class Missed(NamedTuple):
-    """An unbroken series of slots that were due and will not run."""
-
-    first: datetime
-    last: datetime
-    count: int  # type: ignore[assignment]  # hides tuple.count
-
-
-class Due(NamedTuple):
-    slots: list[datetime]
-    """The slots to run, in UTC and oldest first."""
-    catching_up: bool
-    """Whether they are `fire-all`'s missed slots, which run in order under any dedup strategy."""
-    missed: Missed | None
-    position: Position
+    """How many slots were claimed or skipped. `repeat` is held against it."""
 
 
 def place(
@@ -46,55 +31,73 @@ def place(
     """
     now = in_utc(now)
     if earlier is None:
-        origin = trigger.first_slot(now)
-        return Position(origin, None, origin, 0)
-    if was and earlier.next_slot and _timing(was) == _timing(trigger):
+        origin, next_slot = trigger.begin(trigger.opening(now))
+        return Position(origin, None, next_slot, 0)
+    if was and _pattern(was) == _pattern(trigger) and _limits(was) == _limits(trigger):
         return earlier
 
     # The last slot is ahead of `now` when the clock was set back, or is another node's clock.
-    handled = max(now, earlier.last_slot or now)
-    if earlier.first_slot and trigger.keeps_origin(earlier.first_slot, was):
+    last = earlier.last_slot
+    free = max(now, last + TICK) if last else now
+    new_start = _has_new_start(trigger, was, now)
+    same = was is not None and not new_start and _pattern(was) == _pattern(trigger)
+    if not same and _is_as_new(trigger, earlier, was, new_start=new_start):
+        origin, next_slot = trigger.begin(trigger.opening(free))
+        if next_slot and (last is None or next_slot > last):
+            return Position(origin, last, next_slot, 0)
+
+    if earlier.first_slot and not new_start and trigger.keeps_origin(earlier.first_slot, was):
         origin = earlier.first_slot
-        next_slot = trigger.timetable(origin).after(handled)
     else:
-        is_free = earlier.last_slot is None or earlier.last_slot < now
-        origin = next_slot = trigger.first_slot(now if is_free else handled + timedelta.resolution)
-
-    if earlier.next_slot is not None and earlier.next_slot <= now:
-        next_slot = earlier.next_slot
-    return Position(origin or earlier.first_slot, earlier.last_slot, next_slot, earlier.fired)
-
-
-def due(trigger: Trigger, position: Position, now: datetime, *, limit: int) -> Due:
-    """What to do about the slots up to `now`: at most `limit` run, and those are the latest."""
-    origin, _, oldest, fired = position
-    if origin is None or oldest is None or oldest > now:
-        return Due([], False, None, position)
-
+        origin = trigger.first_slot(trigger.opening(free))
     timetable = trigger.timetable(origin)
-    next_slot = timetable.after(now)
-    misfired = now - oldest > trigger.misfire_threshold
-    count = 1 + timetable.count(oldest, now)
-    if count == 1 and not misfired:
-        return Due([oldest], False, None, Position(origin, oldest, next_slot, fired + 1))
+    next_slot, owed = timetable.first_from(free), earlier.next_slot
+    if owed and owed <= now:
+        if was and same and was.zone == trigger.zone:
+            next_slot = timetable.first_from(owed)  # unless a new end or calendar rules it out
+        elif (trigger.starts_at or owed) <= owed <= (trigger.ends_at or owed):
+            next_slot = owed
 
-    if misfired and trigger.misfire == "fire-once":
-        limit = 1
-    only_on_time = misfired and trigger.misfire == "skip"
-    slots: list[datetime] = []
-    missed = None
-    # `oldest` is added by hand: a slot owed from before a change is not in this timetable.
-    for slot in chain(takewhile(oldest.__lt__, timetable.back_from(now)), [oldest]):
-        if len(slots) >= limit or (only_on_time and now - slot > trigger.misfire_threshold):
-            missed = Missed(oldest, slot, count - len(slots))
-            break
-        slots.append(slot)
-
-    latest = missed.last if missed and not slots else slots[0]
-    catching_up = misfired and trigger.misfire == "fire-all"
-    return Due(slots[::-1], catching_up, missed, Position(origin, latest, next_slot, fired + count))
+    fired = earlier.fired
+    if (most := trigger.most_slots) is not None:
+        fired = fired if was and same and was.most_slots else 0
+        next_slot = next_slot if fired < most else None
+    return Position(origin, last, next_slot, fired)
 
 
-def _timing(trigger: Trigger) -> dict[str, object]:
-    own_fields = type(trigger).model_fields.keys() - Trigger.model_fields.keys()
-    return {"zone": trigger.zone, **{field: getattr(trigger, field) for field in own_fields}}
+def slots_between(
+    trigger: Trigger, position: Position, start: datetime, end: datetime
+) -> Iterator[datetime]:
+    """The slots from `start` to `end`, both included, as if the trigger had always been there."""
+    start, end = in_utc(start), in_utc(end)
+    origin = position.first_slot or trigger.first_slot(trigger.opening(start))
+    timetable = trigger.timetable(origin, backwards=True)
+    slot = timetable.first_from(start)
+    while slot and slot <= end:
+        yield slot
+        slot = timetable.after(slot)
+
+
+def _has_new_start(trigger: Trigger, was: Trigger | None, now: datetime) -> bool:
+    start, old = trigger.starts_at, was.starts_at if was else None
+    # Taking away a start that has passed changes nothing.
+    return start != old and bool(start or (old and old > now))
+
+
+def _is_as_new(
+    trigger: Trigger, earlier: Position, was: Trigger | None, *, new_start: bool
+) -> bool:
+    """Whether a changed trigger begins as a new one would, provided that repeats no slot."""
+    if trigger.most_slots == 1 or (was and new_start):
+        return True
+    is_finite = trigger.most_slots is not None or trigger.end is not None
+    # With no start and nothing run, the origin is all that there is to keep.
+    return is_finite and earlier.next_slot is None and bool(new_start or earlier.last_slot)
+
+
+def _pattern(trigger: Trigger) -> dict[str, object]:
+    return {field: getattr(trigger, field) for field in OWN_FIELDS[trigger.kind]}
+
+
+def _limits(t: Trigger) -> tuple[object, ...]:
+    return t.zone, t.starts_at, t.ends_at, t.repeat, t.calendar, t.on_excluded

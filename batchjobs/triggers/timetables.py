@@ -1,91 +1,88 @@
-"""Where the slots of a trigger lie, once its first slot is known. All instants are in UTC."""
+"""Where the slots of a trigger lie, once its first slot is known."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from datetime import datetime, time, timedelta, tzinfo
-from typing import Protocol
+from datetime import datetime
+from typing import Final
 
-from batchjobs.triggers.zones import instant_of, wall_time
+from batchjobs.triggers.spans import from_micros, micros
 
-
-class Timetable(Protocol):
-    """What a kind of trigger must answer. No answer may take longer for a longer span of time."""
-
-    def after(self, instant: datetime) -> datetime | None:
-        """The first slot later than `instant`."""
-
-    def back_from(self, instant: datetime) -> Iterator[datetime]:
-        """The slots up to and including `instant`, latest first."""
-
-    def count(self, after: datetime, until: datetime) -> int:
-        """How many slots are later than `after` and no later than `until`."""
+FORWARD: Final = 1
+BACK: Final = -1
+FOREVER: Final = 2**62
+MOST_STEPS: Final = 200
+"""How many steps a count may take before it is given up as too dear."""
 
 
-class _Grid(ABC):
-    """Slots numbered from 0. Each is worked out from the origin, so they cannot drift."""
+class Timetable(ABC):
+    """A set of instants. No answer may take much longer for a longer span of time."""
 
     __slots__ = ()
 
     @abstractmethod
-    def _slot(self, number: int) -> datetime: ...
+    def seek(self, instant: int, way: int) -> int | None:
+        """The nearest slot, going `FORWARD` or `BACK` from `instant`, which may itself be one."""
 
-    @abstractmethod
-    def _slots_until(self, instant: datetime) -> int: ...
+    def count(self, start: int, end: int) -> int | None:
+        """How many slots lie from `start` to just before `end`, or None if that is too dear."""
+        for count in range(MOST_STEPS):
+            slot = self.seek(start, FORWARD)
+            if slot is None or slot >= end:
+                return count
+            start = slot + 1
+        return None
 
-    def after(self, instant: datetime) -> datetime:
-        return self._slot(self._slots_until(instant))
+    def take(self, start: int, end: int, most: int) -> tuple[int, int]:
+        """An exact count that stops at `most`, and an `end` for which it is the whole count."""
+        if most <= 0:
+            return 0, start
+        count = self.count(start, end)
+        if count is not None and count <= most:
+            return count, end
+        count, middle = self.take(start, (start + end) // 2, most)
+        more, end = self.take(middle, end, most - count)
+        return count + more, end
 
-    def back_from(self, instant: datetime) -> Iterator[datetime]:
-        while number := self._slots_until(instant):
-            slot = self._slot(number - 1)
-            yield slot
-            instant = slot - timedelta.resolution
+    def after(self, instant: datetime) -> datetime | None:
+        return _as_datetime(self.seek(micros(instant) + 1, FORWARD))
 
-    def count(self, after: datetime, until: datetime) -> int:
-        return self._slots_until(until) - self._slots_until(after)
-
-
-class ElapsedGrid(_Grid):
-    """Slots an exact time apart, whatever the wall clock does."""
-
-    __slots__ = ("_origin", "_step")
-
-    def __init__(self, origin: datetime, step: timedelta) -> None:
-        self._origin = origin
-        self._step = step
-
-    def _slot(self, number: int) -> datetime:
-        return self._origin + number * self._step
-
-    def _slots_until(self, instant: datetime) -> int:
-        return 0 if instant < self._origin else (instant - self._origin) // self._step + 1
+    def first_from(self, instant: datetime) -> datetime | None:
+        return _as_datetime(self.seek(micros(instant), FORWARD))
 
 
-class WallClockGrid(_Grid):
-    """Slots whole days apart, at one local time of day."""
+class Single(Timetable):
+    """A slot, or none."""
 
-    __slots__ = ("_origin", "_step", "_wall_origin", "_zone")
+    __slots__ = ("_slot",)
 
-    def __init__(
-        self, origin: datetime, step: timedelta, zone: tzinfo, time_of_day: time | None
-    ) -> None:
-        self._origin = origin
-        self._step = step
-        self._zone = zone
-        self._wall_origin = wall = wall_time(origin, zone)
-        if time_of_day is not None:
-            # A DST gap may have delayed the first slot, even past midnight. The rest keep time.
-            meant = datetime.combine(wall.date(), time_of_day)
-            self._wall_origin = meant if meant <= wall else meant - timedelta(days=1)
+    def __init__(self, slot: datetime | None = None) -> None:
+        self._slot = micros(slot) if slot else None
 
-    def _slot(self, number: int) -> datetime:
-        if number == 0:
-            return self._origin
-        return instant_of(self._wall_origin + number * self._step, self._zone)
+    def seek(self, instant: int, way: int) -> int | None:
+        return self._slot if self._slot is not None and (self._slot - instant) * way >= 0 else None
 
-    def _slots_until(self, instant: datetime) -> int:
-        if instant < self._origin:
-            return 0
-        number = (wall_time(instant, self._zone) - self._wall_origin) // self._step + 1
-        # In a repeated hour's second pass, the clock shows a time before a slot that has been.
-        return number + 1 if self._slot(number) <= instant else number
+
+class Bounded(Timetable):
+    """The slots of another timetable from `first` to `last`, both included."""
+
+    __slots__ = ("_first", "_last", "_slots")
+
+    def __init__(self, slots: Timetable, first: datetime | None, last: datetime | None) -> None:
+        self._slots = slots
+        self._first = micros(first) if first else -FOREVER
+        self._last = micros(last) if last else FOREVER
+
+    def seek(self, instant: int, way: int) -> int | None:
+        instant = max(instant, self._first) if way == FORWARD else min(instant, self._last)
+        slot = self._slots.seek(instant, way)
+        return slot if slot is not None and self._first <= slot <= self._last else None
+
+    def count(self, start: int, end: int) -> int | None:
+        start, end = max(start, self._first), min(end, self._last + 1)
+        return self._slots.count(start, end) if start < end else 0
+
+
+def _as_datetime(slot: int | None) -> datetime | None:
+    try:
+        return None if slot is None else from_micros(slot)
+    except OverflowError:
+        return None

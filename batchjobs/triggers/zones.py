@@ -4,7 +4,7 @@ Python compares and subtracts two datetimes of one zone by their wall clock, whi
 across a DST change. So in this package an instant is in UTC and a wall time is naive.
 """
 
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import UTC, datetime, tzinfo
 from functools import cache, lru_cache
 from typing import Annotated
 from zoneinfo import ZoneInfo, available_timezones
@@ -13,9 +13,8 @@ import tzlocal
 from pydantic import BeforeValidator
 
 from batchjobs.errors import ScheduleError
+from batchjobs.triggers.spans import first_reaching, from_micros, micros
 from batchjobs.triggers.validation import did_you_mean, shown
-
-_SECOND = timedelta(seconds=1)
 
 
 def zone_named(name: str | None) -> tzinfo:
@@ -35,20 +34,8 @@ def wall_time(instant: datetime, zone: tzinfo) -> datetime:
 
 
 def instant_of(wall: datetime, zone: tzinfo) -> datetime:
-    """When the clock first reaches `wall`: a repeated hour's first pass, a skipped hour's end."""
-    by_old_offset = wall.replace(tzinfo=zone, fold=0).astimezone(UTC)
-    by_new_offset = wall.replace(tzinfo=zone, fold=1).astimezone(UTC)
-    if by_old_offset <= by_new_offset:
-        return by_old_offset
-    # The clock jumped over `wall` somewhere between the two, and zoneinfo does not say where.
-    before, after = by_new_offset.replace(microsecond=0), by_old_offset.replace(microsecond=0)
-    while after - before > _SECOND:
-        middle = before + (after - before) // _SECOND // 2 * _SECOND
-        if wall_time(middle, zone) < wall:
-            before = middle
-        else:
-            after = middle
-    return after
+    """When the clock first reaches `wall`."""
+    return from_micros(first_reaching(micros(wall.replace(tzinfo=UTC)), zone))
 
 
 def _zone_name(value: object) -> str:

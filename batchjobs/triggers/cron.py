@@ -1,0 +1,48 @@
+"""A trigger whose slots are the times that match a cron expression."""
+
+from datetime import datetime
+from typing import ClassVar, Unpack
+
+from pydantic import ValidationInfo, field_validator
+
+from batchjobs.triggers.base import Trigger, TriggerOptions
+from batchjobs.triggers.cron_expression import Dialect, in_words, parse
+from batchjobs.triggers.cron_timetable import cron_timetable
+from batchjobs.triggers.misfire import CRON_INSTRUCTIONS, Instructions
+from batchjobs.triggers.timetables import Timetable
+
+
+class Cron(Trigger):
+    """Five fields are Unix cron. Six or seven begin with the second, and may end with the year.
+
+    An expression with `?` is Quartz's, where 1 is Sunday, unless `cron_dialect` says otherwise.
+
+        Cron("0 9 * * MON-FRI", time_zone="Europe/London")
+    """
+
+    kind: ClassVar[str] = "cron"
+    _instructions: ClassVar[Instructions] = CRON_INSTRUCTIONS
+
+    cron_dialect: Dialect | None = None  # before `cron`, whose validator reads it
+    cron: str
+
+    def __init__(
+        self,
+        expression: str,
+        *,
+        cron_dialect: Dialect | None = None,
+        **options: Unpack[TriggerOptions],
+    ) -> None:
+        super().__init__(cron=expression, cron_dialect=cron_dialect, **options)
+
+    @field_validator("cron")
+    @classmethod
+    def _well_formed(cls, expression: str, info: ValidationInfo) -> str:
+        parse(expression, info.data.get("cron_dialect"))
+        return " ".join(expression.split())
+
+    def _in_words(self) -> str:
+        return f"{in_words(self.cron, self.cron_dialect)} ({self.zone})"
+
+    def _slots(self, first_slot: datetime) -> Timetable:
+        return cron_timetable(self.cron, self.cron_dialect, self.zone)

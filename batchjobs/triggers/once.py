@@ -1,0 +1,51 @@
+"""A trigger with one slot."""
+
+from datetime import UTC, date, datetime
+from typing import ClassVar, Unpack
+
+from pydantic import field_validator
+
+from batchjobs.triggers.base import Trigger, TriggerOptions
+from batchjobs.triggers.moments import FIRST_YEAR, Moment, in_zone
+from batchjobs.triggers.timetables import Single, Timetable
+
+_LONG_AGO = datetime(FIRST_YEAR - 1, 1, 1, tzinfo=UTC)
+
+
+class Once(Trigger):
+    """A slot at `at`. A time without an offset is in the trigger's zone.
+
+    Example:
+        Once("2030-01-31 09:00", time_zone="Europe/London")
+    """
+
+    kind: ClassVar[str] = "at"
+
+    at: Moment
+
+    def __init__(self, at: str | date, **options: Unpack[TriggerOptions]) -> None:
+        super().__init__(at=at, **options)
+
+    @field_validator("repeat")
+    @classmethod
+    def _no_repeats(cls, repeat: int | None) -> None:
+        if repeat:
+            raise ValueError("has no effect on a single time; use an interval with a start")
+
+    @property
+    def most_slots(self) -> int:
+        return 1
+
+    def opening(self, now: datetime) -> datetime:
+        # Its slot is owed however late the trigger arrives.
+        return super().opening(_LONG_AGO)
+
+    def first_slot(self, earliest: datetime) -> datetime:
+        return in_zone(self.at, self.zone)
+
+    def _in_words(self) -> str:
+        local = in_zone(self.at, self.zone).astimezone(self.zone)
+        return f"once at {local:%Y-%m-%d %H:%M:%S} ({self.zone})"
+
+    def _slots(self, first_slot: datetime) -> Timetable:
+        return Single(in_zone(self.at, self.zone))
