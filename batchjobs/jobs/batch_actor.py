@@ -33,8 +33,11 @@ class BatchProcessActor(
         """Process one batch. None means success."""
         raise NotImplementedError
 
-    def batch_recover(self, batch: BatchT, error: BaseException) -> Outcome:
-        """Decide about a batch whose attempt raised or timed out. None means retry."""
+    def batch_recover(self, batch: BatchT, error: Exception) -> Outcome:
+        """Decide about a batch whose attempt raised or timed out. None means retry.
+
+        `error` is whatever was raised, even a SystemExit.
+        """
         return None
 
     def commit_batch(self, batch: BatchT, result: BatchResult) -> Any:

@@ -13,7 +13,7 @@ from batchjobs.jobs.codec import NotStorableError
 from batchjobs.jobs.failure import Failure, storable
 from batchjobs.jobs.plan import Plan
 from batchjobs.jobs.result import SUCCESS, WHOLE_BATCH, BatchResult
-from batchjobs.jobs.stop import Stop
+from batchjobs.jobs.stop import Halt, Stop
 from batchjobs.jobs.worker import Worker
 from batchjobs.model.info import RunState
 from batchjobs.model.records import BatchState, PlannedBatch
@@ -42,7 +42,8 @@ class BatchLoop:
             if batch.verdict is not None:
                 self._finish(batch)
             worker.batch = None
-        self._run.complete = plan.finished
+        if plan.finished:
+            self._run.note_complete()
 
     def _attempt(self, batch: PlannedBatch) -> bool:
         """Make one attempt. True if the next is to be made in place."""
@@ -166,9 +167,12 @@ class BatchLoop:
             batch.text, batch.id = self._codec.encode(part), new_id
             plan.forget(batch)
         except NotStorableError as error:
+            if isinstance(part, str | timedelta) and self._journal.progress.resumable:
+                self._fail_soon("retry() takes a batch first. For a delay, write retry(after=...)")
+                return
             plan.in_memory[batch.index], plan.ids_in_memory[batch.index] = part, new_id
             if self._journal.progress.resumable:
-                why = f"retry() was given {error}; after a restart the whole batch is retried."
+                why = f"in retry(), {error}. After a restart the whole batch is retried."
                 self._run.host.not_resumable(self._run, why)
 
     def _retry(self, batch: PlannedBatch, result: BatchResult, state: BatchState) -> None:
@@ -220,6 +224,9 @@ class BatchLoop:
                     self._record_ahead(batch, "commit_attempts")
                 outcome = worker.hook("commit_batch", self._value(batch), result)
             if not isinstance(outcome, Failure):
+                if outcome is None and worker.saw_stop:  # it may have returned early
+                    self._keep_in_place(batch)
+                    raise Halt
                 return
             batch.commit_attempts += 1
             if batch.commit_attempts > run.settings.retries:

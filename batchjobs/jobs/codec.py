@@ -49,6 +49,16 @@ class Codec:
         return self._load(f"[{text}]")[0]
 
 
+def detached(value: Any, depth: int = 20) -> Any:
+    """A copy of the plain containers in a value, which shares the objects that they hold."""
+    kind = type(value)
+    if depth and kind in (list, tuple):
+        return kind(detached(item, depth - 1) for item in value)
+    if depth and kind is dict:
+        return {key: detached(item, depth - 1) for key, item in value.items()}
+    return value.copy() if kind in (set, deque, bytearray) else value
+
+
 def _shape(value: Any) -> Any:
     """A form that compares equal only if values, types and zones all do."""
     kind = type(value)

@@ -20,31 +20,45 @@ from batchjobs.triggers import Trigger
 Job: TypeAlias = type[ScheduledJobActor[Any, Any]] | FunctionJob[..., Any]
 
 _KEY = re.compile(r"(?:[^/\x00-\x1f]{1,200}/)?[^/\x00-\x1f]{1,200}")
-_CALLED_ONCE = ("execute", "process_batch", "batch_recover", "commit_batch", "on_run_end")
-_OTHER_HOOKS = ("create", "on_start", "on_stop", "fetch_all_batches")
+_CALLED_ONCE = (
+    *("create", "on_start", "execute", "process_batch", "batch_recover", "commit_batch"),
+    *("on_run_end", "on_stop"),
+)
 
 
 @dataclass(frozen=True)
 class JobDefinition:
     actor: type[ScheduledJobActor[Any, Any]]
     declared: Declared
+    stored: str | None = None
+    """The stored definition that it came from, if it was defined as data."""
+    added: bool = False
+    """At run time, so not by `init`."""
+
+    @property
+    def path(self) -> str:
+        return f"{self.actor.__module__}.{self.actor.__qualname__}"
 
     @functools.cached_property
     def codec(self) -> Codec:
         return Codec(_batch_type(self.actor))
 
+    @functools.cached_property
+    def has_closing_hooks(self) -> bool:
+        return _overrides(self.actor, "on_run_end") or _overrides(self.actor, "on_stop")
+
     @property
     def is_async(self) -> bool:
-        hooks = (getattr(self.actor, name, None) for name in (*_CALLED_ONCE, *_OTHER_HOOKS))
+        hooks = (getattr(self.actor, name, None) for name in (*_CALLED_ONCE, "fetch_all_batches"))
         return any(inspect.iscoroutinefunction(h) or inspect.isasyncgenfunction(h) for h in hooks)
 
 
-def define_all(jobs: Iterable[Job]) -> dict[str, JobDefinition]:
+def define_all(jobs: Iterable[object], *, added: bool = False) -> dict[str, JobDefinition]:
     """The jobs' definitions by normal key."""
     if not isinstance(jobs, Iterable) or isinstance(jobs, str):
         raise JobError(f"Pass the jobs as a list, such as [MyJob], not {jobs!r}.")
     definitions: dict[str, JobDefinition] = {}
-    for definition in map(define, jobs):
+    for definition in (define(job, added=added) for job in jobs):
         key = definition.declared.key
         first = definitions.setdefault(normal_key(key), definition)
         if first is not definition:
@@ -55,7 +69,7 @@ def define_all(jobs: Iterable[Job]) -> dict[str, JobDefinition]:
     return definitions
 
 
-def define(job: Job) -> JobDefinition:
+def define(job: object, *, added: bool = False) -> JobDefinition:
     actor, settings = (job.actor, job.settings) if isinstance(job, FunctionJob) else (job, {})
     if not (isinstance(actor, type) and issubclass(actor, ScheduledJobActor)):
         raise JobError(
@@ -64,8 +78,14 @@ def define(job: Job) -> JobDefinition:
         )
     check_key(actor.key)
     _check_hooks(actor)
-    declared = Declared(actor.key, _settings_model(actor), _schedule(actor), settings)
-    return JobDefinition(actor, declared)
+    declared = Declared(
+        actor.key, _settings_model(actor), as_triggers(actor.schedule, actor.key), settings
+    )
+    return JobDefinition(actor, declared, added=added)
+
+
+def name_taken(key: str) -> JobError:
+    return JobError(f"There is already a job {key!r}. Choose another key, or pass replace=True.")
 
 
 def check_key(key: object) -> None:
@@ -100,12 +120,11 @@ def _overrides(actor: type, hook: str) -> bool:
     return owner not in (ScheduledJobActor, BatchProcessActor)
 
 
-def _schedule(actor: type[ScheduledJobActor[Any, Any]]) -> list[Trigger]:
-    given = actor.schedule
+def as_triggers(given: object, key: str) -> list[Trigger]:
     triggers = list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
     if not all(isinstance(trigger, Trigger) for trigger in triggers):
         raise JobError(
-            f"The schedule of {actor.__name__} must be a trigger or a list of them, "
+            f"The schedule of {key} must be a trigger or a list of them, "
             f'such as Interval("1 hour"), not {given!r}.'
         )
     return typing.cast(list[Trigger], triggers)

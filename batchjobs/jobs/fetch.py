@@ -2,11 +2,11 @@
 
 import asyncio
 import inspect
-from collections.abc import AsyncIterable, Iterable
+from collections.abc import AsyncIterable, Iterable, Mapping
 from typing import Any
 
 from batchjobs.jobs.actor_state import ActorState
-from batchjobs.jobs.codec import NotStorableError
+from batchjobs.jobs.codec import NotStorableError, detached
 from batchjobs.jobs.opening import open_run
 from batchjobs.jobs.plan import Plan
 from batchjobs.jobs.stop import SHUTDOWN, Halt
@@ -59,7 +59,7 @@ def _fetch(worker: Worker) -> Plan:
         try:
             failure = worker.call("fetch_all_batches", _read, worker, spool)
         finally:
-            run.must_finish = False
+            run.must_finish = run.recover != "resume"
         if failure:
             run.journal.progress.counts = counts  # what it counted is discarded with its batches
         return failure or spool
@@ -77,10 +77,10 @@ def _read(worker: Worker, spool: "_Spool") -> None:
         batches = worker.await_(batches)
     if isinstance(batches, AsyncIterable) and not isinstance(batches, Iterable):
         return worker.await_(_read_async(batches, spool))  # type: ignore[no-any-return]
-    if batches is None or isinstance(batches, str | bytes):
+    if batches is None or isinstance(batches, str | bytes | Mapping):
         worker.fail_run(
             f"fetch_all_batches must return or yield batches, not {type(batches).__name__}. "
-            "Return [] if there are none."
+            "Return a list, empty if there are none."
         )
     try:
         for batch in batches:
@@ -109,7 +109,7 @@ class _Spool:
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
         self._run = worker.run
-        self._encode = worker.run.job.codec.encode
+        self._codec = worker.run.job.codec
         self._id = new_id()
         self._chunk = Chunk(0, [], [])
         self._characters = 0
@@ -121,14 +121,16 @@ class _Spool:
         """Take a batch as it is now: a generator may reuse the object. True if it must breathe."""
         run, full = self._run, False
         run.idle_skips = 0
-        if self._in_memory:
-            self._in_memory.append(batch)
+        try:
+            text = self._codec.encode(batch)
+        except NotStorableError as error:
+            self._why_in_memory = self._why_in_memory or str(error)
+            self._in_memory.append(detached(batch))
         else:
-            try:
-                full = self.add_text(self._encode(batch))
-            except NotStorableError as error:
-                self._why_in_memory = str(error)
-                self._in_memory.append(batch)
+            if self._in_memory:
+                self._in_memory.append(self._codec.decode(text))
+            else:
+                full = self.add_text(text)
         return full or run.hold is not None or run.stopping or self._worker.abandoned
 
     def add_text(self, text: str, batch_id: str | None = None) -> bool:

@@ -36,7 +36,7 @@ def _serve(worker: "Worker") -> None:
     with _contained(worker):
         _must(worker, worker.hook("on_start"))
         started = True
-        if run.stop in (None, SHUTDOWN):
+        if run.stop in (None, SHUTDOWN) and not run.record.progress.complete:
             worker.actor._perform(worker)
     worker.batch = None
     with _contained(worker):

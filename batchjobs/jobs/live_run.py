@@ -46,9 +46,7 @@ class LiveRun:
         self.plan: Plan | None = None
         self.stop: Stop | None = None
         self.hold: str | None = None
-        self.complete = False
-        """All its work is done."""
-        self.must_finish = False
+        self.must_finish = self.recover != "resume"
         """It could not resume, so a shutdown lets it go on."""
         self.careful = record.progress.crashes > 1
         """It may be what kills the process, so each attempt is recorded before it starts."""
@@ -145,6 +143,12 @@ class LiveRun:
 
     # The end
 
+    def note_complete(self) -> None:
+        with self.journal.lock:
+            self.record.progress.complete = True
+            # Closing hooks take time, and a crash in one must not bring the work back.
+            self.journal.dirty = self.journal.dirty or self.job.has_closing_hooks
+
     def retire(self, worker: Worker) -> bool:
         """Note that a worker has no more to do. True for the last one, which concludes the run."""
         with self.lock:
@@ -182,7 +186,7 @@ class LiveRun:
 
     def _verdict(self) -> Stop:
         stop, progress = self.stop, self.record.progress
-        if stop is not None and (stop is not SHUTDOWN or not self.complete):
+        if stop is not None and (stop is not SHUTDOWN or not progress.complete):
             if stop is SHUTDOWN and self.recover == "no":
                 return Stop(RunState.FAILED, 'a shutdown stopped it, and recover is "no"')
             return stop

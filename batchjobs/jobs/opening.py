@@ -21,9 +21,9 @@ def execute_once(worker: Worker) -> None:
     outcome = open_run(worker, "execute", lambda: worker.hook("execute"), delay)
     if isinstance(outcome, BatchResult) and not outcome.succeeded:
         worker.fail_run(
-            f"it returned BatchResult.{outcome.kind}(), which only a batch can. To be retried, raise."
+            f"only a batch can return BatchResult.{outcome.kind}(). To be retried, raise."
         )
-    run.complete = True
+    run.note_complete()
 
 
 def open_run(

@@ -110,8 +110,8 @@ class Plan:
         self.forget(batch)
         self._journal.dirty = True
         run.idle_skips = 0
-        if not (run.careful or run.must_finish):  # progress that a crash would not undo
-            self._progress.crashes = 0
+        if not run.must_finish:  # progress that a crash would not undo
+            self._progress.crashes = 2 if run.careful else 0
 
     def _batch(self, index: int) -> PlannedBatch:
         if index >= self._stored:

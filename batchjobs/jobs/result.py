@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from batchjobs.triggers import parse_duration
 
+_LONGEST_SECONDS = 36_500 * 86_400
+
 WHOLE_BATCH: Any = ...
 """Not None, which is a valid batch."""
 
@@ -51,5 +53,5 @@ SUCCESS = BatchResult("success")
 def as_delay(value: timedelta | str | float) -> timedelta:
     """In code a number is seconds, as in `time.sleep`; a delay already past is none."""
     if isinstance(value, int | float):
-        value = timedelta(seconds=value)
+        value = timedelta(seconds=max(0, min(value, _LONGEST_SECONDS)))
     return parse_duration(max(value, timedelta(0)) if isinstance(value, timedelta) else value)

@@ -167,7 +167,9 @@ class Worker:
 
     def notice_stop(self) -> bool:
         call = self.call_in_flight
-        stopping = self.run.stopping or self.abandoned or bool(call and call.overrun)
+        closing = self.retired and self.run.stop is SHUTDOWN  # there will be no second chance
+        stopping = self.run.stopping and not closing
+        stopping = stopping or self.abandoned or bool(call and call.overrun)
         self.saw_stop = self.saw_stop or stopping
         return stopping
 

@@ -33,6 +33,9 @@ class ManualClock(Clock):
     def uptime(self) -> Uptime:
         return self._uptime
 
+    def align(self, reading: datetime, asked: float, answered: float) -> None:
+        """It follows the test, and no database."""
+
     def signal(self) -> Signal:
         signal = _ManualSignal(self)
         with self._changed:

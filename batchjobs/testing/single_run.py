@@ -1,7 +1,7 @@
 """One run of one job, through the real batch loop, on the calling thread."""
 
 import asyncio
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypedDict, Unpack
@@ -21,6 +21,8 @@ from batchjobs.store import Store, runs
 from batchjobs.store.ledger import StoreLedger
 from batchjobs.supervisor.node import Node
 from batchjobs.triggers.zones import in_utc
+
+_MAX_WAITS = 100
 
 
 class RunOptions(TypedDict, total=False):
@@ -99,12 +101,21 @@ class _InlineNode(Node):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.work: deque[Callable[[], None]] = deque()
+        self._hold_until: datetime | None = None
+        self._waits: Counter[int] = Counter()
         self.last_error: BaseException | None = None
 
     def spawn(self, work: Callable[[], None]) -> None:
         self.work.append(work)
 
     def obstacle(self, run: LiveRun) -> str | None:
+        progress = run.record.progress
+        if progress.hold_until != self._hold_until:
+            self._hold_until = progress.hold_until
+            self._waits[progress.succeeded + progress.dropped] += 1
+            if self._waits[progress.succeeded + progress.dropped] >= _MAX_WAITS:
+                reason = f"a batch returned wait() {_MAX_WAITS} times, so run_job gave up"
+                run.request_stop(Stop(RunState.FAILED, reason))
         return None
 
     def attempt_failed(self, run: LiveRun, failure: Failure, what: str) -> None:

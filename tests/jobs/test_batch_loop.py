@@ -151,6 +151,7 @@ def test_a_fetch_that_fails_midway_is_discarded_and_made_again():
         (lambda self: fail(OSError("down")), "fetch_all_batches failed: OSError: down"),
         (lambda self: None, "must return or yield batches, not NoneType"),
         (lambda self: "abc", "must return or yield batches, not str"),
+        (lambda self: {"a": [1]}, "must return or yield batches, not dict"),
     ],
 )
 def test_a_fetch_that_cannot_work_fails_the_run(fetch, reason):
@@ -235,3 +236,14 @@ def test_a_discarded_fetch_takes_its_counts_with_it():
 
 def test_a_plain_job_cannot_pass_off_a_drop_as_success():
     assert run_job(job(BatchResult.drop)).state == "failed"
+
+
+def test_a_delay_passed_as_the_batch_is_caught():
+    work, calls = scripted([1], {"1": [BatchResult.retry("30s")]})
+    assert "retry(after=...)" in run_job(work).reason
+    assert calls == [1]
+
+
+def test_run_job_gives_up_on_an_endless_wait():
+    info = run_job(batch_job([1], lambda self, batch: BatchResult.wait("1 minute")))
+    assert (info.state, "wait()" in info.reason) == ("failed", True)

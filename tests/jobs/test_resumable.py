@@ -92,7 +92,7 @@ def test_what_json_can_carry_is_resumable(batch_type, batch):
 def test_anything_else_is_processed_as_it_is(batch_type, batch):
     info, seen = process(batch_type, [batch])
     assert (info.state, info.resumable) == ("succeeded", False)
-    assert seen[0] is batch
+    assert repr(seen) == repr([batch])
 
 
 def test_an_iterator_in_a_batch_is_not_used_up():
@@ -162,3 +162,14 @@ def test_the_warning_comes_once(start, caplog):
 
 def test_state_left_in_a_class_attribute_is_noticed():
     assert not run_job(batch_job(lambda self: self.rows.append(1) or [1], rows=[])).resumable
+
+
+def test_a_buffer_may_be_reused_in_a_plan_that_stays_in_memory():
+    def fetch(self):
+        buffer = []
+        for number in (1.5, 2, 3.5):
+            buffer[:] = [number]
+            yield buffer
+
+    info, seen = process(list[float], fetch)
+    assert (info.resumable, seen) == (False, [[1.5], [2], [3.5]])
