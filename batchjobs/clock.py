@@ -40,10 +40,25 @@ class Signal:
 
 
 class Clock:
-    """The machine's clocks."""
+    """The machine's clocks; with a database server, that server's time of day."""
+
+    _boot: datetime | None = None
+    """When the monotonic clock read zero, by the database."""
 
     def now(self) -> datetime:
+        return self.wall() if self._boot is None else self._boot + self.uptime()
+
+    def wall(self) -> datetime:
         return datetime.now(UTC)
+
+    def align(self, reading: datetime, asked: float, answered: float) -> None:
+        """Follow a clock that was read between two monotonic times, moving as little as possible.
+
+        So a node whose own clock is wrong starts no slot early.
+        """
+        boot = self._boot or self.wall() - self.uptime()
+        earliest, latest = reading - timedelta(0, answered), reading - timedelta(0, asked)
+        self._boot = boot if earliest <= boot <= latest else earliest
 
     def uptime(self) -> Uptime:
         return timedelta(0, time.monotonic())

@@ -7,6 +7,9 @@ from hypothesis import settings as hypothesis_settings
 
 from batchjobs import ScheduledJobsStarter
 from batchjobs.testing import ManualClock
+from tests.servers.postgres import Postgres
+
+pytest_plugins = ["tests.servers.consul"]
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
@@ -24,8 +27,18 @@ def clock():
     return ManualClock(datetime(2030, 1, 1, tzinfo=UTC))
 
 
-@pytest.fixture
-def store_url(tmp_path):
+@pytest.fixture(scope="session")
+def postgres():
+    server = Postgres()
+    yield server
+    server.close()
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def store_url(request, tmp_path):
+    """Every test that uses a store runs on both databases, unless its module overrides this."""
+    if request.param == "postgres":
+        return request.getfixturevalue("postgres").fresh_url()
     return f"sqlite:///{tmp_path}/store.db"
 
 

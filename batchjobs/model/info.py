@@ -6,6 +6,8 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any
 
+from batchjobs.triggers import Trigger
+
 
 class RunState(StrEnum):
     QUEUED = "queued"
@@ -83,6 +85,16 @@ class Activity:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class TriggerInfo:
+    key: str
+    trigger: Trigger
+    """As stored, so without its `data`."""
+    paused: bool
+    next_run: datetime | None
+    previous_success: datetime | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class JobInfo:
     key: str
     description: str | None
@@ -96,6 +108,7 @@ class JobInfo:
     """Time since the last run started, up to its end."""
     run_time: timedelta | None
     """The part of `elapsed` that it spent running."""
+    triggers: Sequence[TriggerInfo]
     actors: Sequence[Activity]
 
 

@@ -1,6 +1,7 @@
 """What the store keeps of a run and its plan. Instants are in UTC."""
 
 import itertools
+import json
 import os
 import time
 from dataclasses import dataclass, field
@@ -37,6 +38,8 @@ class Progress:
     """The attempts that fetch, or `execute`, has used up."""
     crashes: int = 0
     """How often the process has died since the run last made progress."""
+    complete: bool = False
+    """Only the closing hooks are left."""
     failure: str | None = None
     """Why the run must end as failed before its plan does."""
     hold_until: datetime | None = None
@@ -47,7 +50,7 @@ class Progress:
         return index >= self.cursor or index in self.open
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True, eq=False)
 class RunRecord:
     id: str = field(default_factory=new_id)
     job: str
@@ -64,10 +67,12 @@ class RunRecord:
     previous_success: datetime | None = None
     data: dict[str, Any] = field(default_factory=dict)
     data_of: str | None = None
-    """For a retry, the trigger whose data the first run had."""
+    """For a retry or a backfill, the trigger whose data it gets."""
     priority: int = 5
     in_order: bool = False
     """Waits for earlier such runs, whatever the dedup strategy."""
+    backlog: bool = False
+    """So far back in a backfill that the dispatcher need not read it yet."""
     retry_of: str | None = None
     retried_by: str | None = None
     paused: bool = False
@@ -107,6 +112,22 @@ class RunRecord:
             retried=progress.retried,
             counts=dict(progress.counts),
         )
+
+
+class StoredDefinition(NamedTuple):
+    """A job defined as data. It can only name code that the program has registered."""
+
+    code: str
+    """The normal key of that job."""
+    settings: dict[str, Any]
+
+    @classmethod
+    def parse(cls, text: str) -> "StoredDefinition":
+        fields = json.loads(text)
+        return cls(fields["code"], fields["settings"])
+
+    def text(self) -> str:
+        return json.dumps(self._asdict(), sort_keys=True)
 
 
 class Chunk(NamedTuple):

@@ -43,6 +43,7 @@ class JobSettings(_Settings):
     checkpoint_interval: Duration = timedelta(milliseconds=5)
     description: str | None = None
     durable: bool = False
+    run_on: Literal["one", "all"] = "one"
     data: dict[str, JsonValue] = Field(default_factory=dict, repr=False)
 
     # Limits are validators, which outlive a subclass's `retries: int = 5`. Annotations do not.
@@ -89,6 +90,10 @@ class Overlap(_Settings):
     max_queued: _Count = 100
 
 
+LIVE_FRAMEWORK_KEYS = ("framework-log-level",)
+"""The keys of `FrameworkSettings` that change without a restart, and that Consul may set."""
+
+
 class FrameworkSettings(_Settings):
     """The table `scheduledjobs.settings`."""
 
@@ -102,6 +107,9 @@ class FrameworkSettings(_Settings):
     shutdown_timeout: Duration = timedelta(seconds=25)
     history_age: Duration = timedelta(days=30)
     history_runs: _Count = 1000
+    consul_enabled: bool = False
+    consul_address: str | None = None
+    consul_watched_paths: tuple[str, ...] = ()
 
     @property
     def store_url(self) -> str:
@@ -119,6 +127,15 @@ class FrameworkSettings(_Settings):
     @classmethod
     def _warn_is_warning(cls, value: object) -> object:
         return "WARNING" if str(value).strip().upper() == "WARN" else value
+
+    @field_validator("consul_watched_paths", mode="before")
+    @classmethod
+    def _paths(cls, value: object) -> object:
+        """Text is one path, or several with commas between."""
+        paths = value.split(",") if isinstance(value, str) else value
+        if isinstance(paths, list | tuple) and all(isinstance(path, str) for path in paths):
+            return [path.strip().strip("/") for path in paths if path.strip()]
+        return value
 
     @field_validator("lease", "history_age")
     @classmethod

@@ -16,6 +16,7 @@ class Backend(ABC):
     reach: str
     """How far it coordinates."""
     has_one_connection = False
+    has_own_clock = False
 
     def check(self, connection: Connection) -> None:  # noqa: B027
         """Raise StoreError if the database is damaged. It must write nothing."""
@@ -27,6 +28,9 @@ class Backend(ABC):
     @abstractmethod
     def begin(self, tx: Transaction, *, exclusive: bool) -> None:
         """Begin a write. Exclusive ones, of one application, take place one at a time."""
+
+    def after_failure(self, connection: Any, error: Any, app: str) -> None:  # noqa: B027
+        """Remove the cause of a failed write, which has been rolled back, if that can be done."""
 
     @abstractmethod
     def advice(self, error: Any) -> str:

@@ -1,6 +1,7 @@
 """Opens the store, and lends out its transactions."""
 
 import contextlib
+import re
 import threading
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +13,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from batchjobs.errors import StoreError
 from batchjobs.store import schema
 from batchjobs.store.backend import Backend
+from batchjobs.store.postgres import Postgres
 from batchjobs.store.sql import Compiler, Transaction, upsert
 from batchjobs.store.sqlite import SqliteFile, SqliteMemory
 
@@ -46,18 +48,16 @@ class Store:
         """A transaction. Leave `exclusive` off only for writes that a run's token fences."""
         with self._write_lock:
             try:
-                self._writer = self._writer or self._engine.raw_connection()
-                tx = Transaction(self._writer.cursor(), self._compiler, self.app, writing=True)
-                self.backend.begin(tx, exclusive=exclusive)
-                yield tx
+                yield self._begin(exclusive)
                 self._writer.commit()
                 self.trouble = None
             except self._errors as error:
-                self._roll_back()
+                self._roll_back(error)
                 self.trouble = self._explain(error)
                 raise StoreError(self.trouble) from None
-            except BaseException:
-                self._roll_back()
+            except BaseException as error:
+                self._roll_back(error)
+                self.trouble = str(error) if isinstance(error, StoreError) else self.trouble
                 raise
             finally:
                 if self._closed:
@@ -96,10 +96,24 @@ class Store:
                 self._writer = None
             self._engine.dispose()
 
-    def _roll_back(self) -> None:
+    def _begin(self, exclusive: bool) -> Transaction:
+        was_open = self._writer is not None
+        self._writer = self._writer or self._engine.raw_connection()
+        try:
+            tx = Transaction(self._writer.cursor(), self._compiler, self.app, writing=True)
+            self.backend.begin(tx, exclusive=exclusive)
+        except self._errors as error:
+            self._roll_back(error)
+            if was_open and self._writer is None:  # it had died while idle
+                return self._begin(exclusive)
+            raise StoreError(self._explain(error)) from None
+        return tx
+
+    def _roll_back(self, error: BaseException) -> None:
         if self._writer is not None:
             try:
                 self._writer.rollback()
+                self.backend.after_failure(self._writer, error, self.app)
             except self._errors:
                 self._writer.invalidate()
                 self._writer = None
@@ -142,6 +156,7 @@ class Store:
         error = getattr(error, "orig", None) or error
         cause = " ".join(str(error).split())
         advice = self.backend.advice(error)
+        cause = cause.rstrip(".?")
         return f"Cannot use the store {self.backend.location}: {cause}. {advice}".rstrip()
 
 
@@ -149,5 +164,12 @@ def _backend(url: str) -> Backend:
     if url in ("memory", "sqlite://", "sqlite:///:memory:"):
         return SqliteMemory()
     if url.startswith("sqlite:///") and (path := url.removeprefix("sqlite:///")):
+        if re.search(r"\?\w+=", path):
+            raise StoreError("A SQLite `store` takes no options. Remove the part from the `?` on.")
         return SqliteFile(Path(path))
-    raise StoreError('`store` must be "memory" or a URL such as "sqlite:///.batchjobs/store.db".')
+    if re.match(r"postgres(ql)?(\+\w+)?://", url):
+        return Postgres(url)
+    raise StoreError(
+        '`store` must be "memory", or a URL such as "sqlite:///.batchjobs/store.db" or '
+        '"postgresql://user:password@host/database".'
+    )

@@ -1,14 +1,14 @@
 """Deletes what is no longer needed, a bounded piece in each transaction."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from datetime import datetime
 
 from sqlalchemy import bindparam, delete, func, or_, select
 
 from batchjobs.model.info import RunState
 from batchjobs.model.records import Progress
-from batchjobs.store import plans
+from batchjobs.store import catalog, plans
 from batchjobs.store.database import Store
 from batchjobs.store.runs import dump_progress, load_progress
 from batchjobs.store.schema import UNFINISHED, runs
@@ -85,7 +85,9 @@ def _sweep_piece(tx: Transaction, plan: str, progress: Progress | None, start: i
     return start if page else None
 
 
-def prune(store: Store, jobs: list[str], quota: int, oldest: datetime) -> Iterator[None]:
+def prune(
+    store: Store, jobs: list[str], removed: Container[str], quota: int, oldest: datetime
+) -> Iterator[None]:
     """Delete the jobs' old runs. Yields after each transaction."""
     limit = micros(oldest)
     assert limit is not None
@@ -95,19 +97,24 @@ def prune(store: Store, jobs: list[str], quota: int, oldest: datetime) -> Iterat
                 _CROWDED, jobs=listed(jobs[at : at + _PIECE]), quota=quota, oldest=limit
             )
         for (job,) in crowded:
-            for ids in _surplus(store, job, quota, limit):
+            for ids in _surplus(store, job, quota, limit, keep_last=job not in removed):
                 with store.write() as tx:
                     spared = {run_id for (run_id,) in tx.rows(_BEING_RETRIED, job=job)}
                     gone = tx.rows(_DELETE_RUNS, ids=listed(set(ids) - spared))
                     left = [load_progress(text) for (text,) in gone]
                     litter(tx, [(p.plan, None) for p in left if p.plan and p.succeeded != p.total])
                 yield
+        if gone_jobs := [job for job in jobs[at : at + _PIECE] if job in removed]:
+            with store.write() as tx:
+                catalog.forget_removed(tx, gone_jobs)
 
 
-def _surplus(store: Store, job: str, quota: int, oldest: int) -> Iterator[list[str]]:
+def _surplus(
+    store: Store, job: str, quota: int, oldest: int, *, keep_last: bool
+) -> Iterator[list[str]]:
     """Runs that can be retried have quotas of their own; the last that started is kept."""
     seen: Counter[str] = Counter()
-    before, last_run_found = 2**62, False
+    before, last_run_found = 2**62, not keep_last
     while True:
         with store.read() as tx:
             page = tx.rows(_HISTORY, job=job, before=before)

@@ -4,33 +4,62 @@ The database's clock alone judges expiry. An expired lease only permits a takeov
 the run's token; until then its owner may renew and go on.
 """
 
-from collections.abc import Iterable
-from datetime import timedelta
+import json
+from collections.abc import Collection
+from datetime import datetime, timedelta
+from typing import NamedTuple
 
-from sqlalchemy import BigInteger, bindparam, delete, select
-from sqlalchemy.dialects import sqlite
+from sqlalchemy import BigInteger, bindparam, delete, select, update
 
-from batchjobs.store.schema import nodes
-from batchjobs.store.sql import MICROSECOND, DatabaseNow, Transaction, matching, placeholders
+from batchjobs.store.schema import nodes, own_triggers
+from batchjobs.store.sql import MICROSECOND, DatabaseNow, Transaction, instant, matching, upsert
 
-_EXPIRY = DatabaseNow() + bindparam("lease", type_=BigInteger)
+
+class Peer(NamedTuple):
+    id: str
+    expired: bool
+    revision: int
+    """Of its offer."""
+
+
+_OFFER = upsert(nodes, ["app", "id"], ["jobs", "revision"])
 _RENEW = (
-    sqlite.insert(nodes)
-    .values(**placeholders(["app", "id"]), expires_at=_EXPIRY)
-    .on_conflict_do_update(index_elements=["app", "id"], set_={"expires_at": _EXPIRY})
+    update(nodes)
+    .where(*matching(nodes, "app", "id"))
+    .values(expires_at=DatabaseNow() + bindparam("lease", type_=BigInteger))
 )
-_NODES = select(nodes.c.id, nodes.c.expires_at < DatabaseNow()).where(*matching(nodes, "app"))
+_PEERS = select(nodes.c.id, nodes.c.expires_at < DatabaseNow(), nodes.c.revision).where(
+    *matching(nodes, "app")
+)
+_OFFERS = select(nodes.c.id, nodes.c.jobs).where(*matching(nodes, "app"))
 _REMOVE = delete(nodes).where(*matching(nodes, "app", "id"))
+_REMOVE_TRIGGERS = delete(own_triggers).where(*matching(own_triggers, "app", "node"))
+_NOW = select(DatabaseNow())
 
 
-def renew(tx: Transaction, node: str, lease: timedelta) -> None:
-    tx.run(_RENEW, id=node, lease=lease // MICROSECOND)
+def offer(tx: Transaction, node: str, lease: timedelta, jobs: list[str], revision: int) -> None:
+    """Join, or say anew which jobs the node will run."""
+    tx.run(_OFFER, id=node, expires_at=0, jobs=json.dumps(jobs), revision=revision)
+    renew(tx, node, lease)
 
 
-def expired(tx: Transaction) -> dict[str, bool]:
-    """Each node, and whether its lease has expired."""
-    return {node: bool(is_expired) for node, is_expired in tx.rows(_NODES)}
+def renew(tx: Transaction, node: str, lease: timedelta) -> bool:
+    """False if the others have given the node up."""
+    return tx.run(_RENEW, id=node, lease=lease // MICROSECOND) == 1
 
 
-def remove(tx: Transaction, gone: Iterable[str]) -> None:
+def peers(tx: Transaction) -> list[Peer]:
+    return [Peer(node, bool(expired), revision) for node, expired, revision in tx.rows(_PEERS)]
+
+
+def offers(tx: Transaction) -> dict[str, Collection[str]]:
+    return {node: json.loads(jobs) for node, jobs in tx.rows(_OFFERS)}
+
+
+def remove(tx: Transaction, gone: Collection[str]) -> None:
     tx.run_many(_REMOVE, ({"id": node} for node in gone))
+    tx.run_many(_REMOVE_TRIGGERS, ({"node": node} for node in gone))
+
+
+def database_time(tx: Transaction) -> datetime:
+    return instant(int(tx.rows(_NOW)[0][0]))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import bindparam, insert, select, update
+from sqlalchemy import bindparam, false, func, insert, select, true, update
 
 from batchjobs.model.info import RunState
 from batchjobs.model.records import Progress, RunRecord
@@ -37,10 +37,22 @@ _NEWEST = (
     _SELECT.where(*matching(runs, "job")).order_by(runs.c.seq.desc()).limit(bindparam("limit"))
 )
 _UNFINISHED = select(runs.c.seq, *_COLUMNS).where(
-    *matching(runs, "app"), among(runs.c.job, "jobs"), UNFINISHED
+    *matching(runs, "app"),
+    among(runs.c.job, "jobs"),
+    UNFINISHED,
+    runs.c.backlog.in_([false(), bindparam("backlog")]),
 )
 # Locked, or on PostgreSQL a checkpoint could land between our reading a row and writing it back.
 _UNFINISHED_LOCKED = _UNFINISHED.with_for_update()
+_ONE_LOCKED = _ONE.with_for_update()
+_NEXT_IN_BACKLOG = (
+    select(func.min(runs.c.seq))
+    .correlate(None)
+    .where(*matching(runs, "app", "job"), UNFINISHED, runs.c.backlog == true())
+)
+_RELEASE = (
+    update(runs).where(runs.c.seq == _NEXT_IN_BACKLOG.scalar_subquery()).values(backlog=False)
+)
 _OWNED = select(runs.c.id, runs.c.job, runs.c.node, runs.c.token).where(
     *matching(runs, "app"), UNFINISHED, runs.c.state == RunState.RUNNING.value
 )
@@ -76,7 +88,7 @@ _LAST_STARTED = _last_started()
 
 
 def get(tx: Transaction, run_id: str) -> RunRecord | None:
-    return next(map(_record, tx.rows(_ONE, id=run_id)), None)
+    return next(map(_record, tx.rows(_ONE_LOCKED if tx.writing else _ONE, id=run_id)), None)
 
 
 def newest(tx: Transaction, job: str, limit: int) -> list[RunRecord]:
@@ -87,8 +99,9 @@ def last_started(tx: Transaction, wanted: Iterable[str]) -> dict[str, RunRecord]
     return {run.job: run for run in map(_record, tx.rows(_LAST_STARTED, jobs=listed(wanted)))}
 
 
-def unfinished(tx: Transaction, listed_jobs: str) -> list[RunRecord]:
-    rows = tx.rows(_UNFINISHED_LOCKED if tx.writing else _UNFINISHED, jobs=listed_jobs)
+def unfinished(tx: Transaction, listed_jobs: str, *, backlog: bool) -> list[RunRecord]:
+    statement = _UNFINISHED_LOCKED if tx.writing else _UNFINISHED
+    rows = tx.rows(statement, jobs=listed_jobs, backlog=backlog)
     return [_record(row[1:]) for row in sorted(rows)]  # ORDER BY would pick the wrong index
 
 
@@ -109,6 +122,11 @@ def add_skips(tx: Transaction, records: Iterable[RunRecord]) -> None:
 def save(tx: Transaction, records: Iterable[tuple[RunRecord, int]]) -> None:
     """Write runs back, each with the token that it had when it was read."""
     tx.run_many(_SAVE, ({**_changing(run), "held_token": token} for run, token in records))
+
+
+def release_backlog(tx: Transaction, of_jobs: Iterable[str]) -> None:
+    """Bring one more run forward each time that its job is named."""
+    tx.run_many(_RELEASE, ({"job": job} for job in of_jobs))
 
 
 def checkpoint(tx: Transaction, run_id: str, token: int, progress: Progress) -> bool:
@@ -153,6 +171,7 @@ def _whole_row(run: RunRecord) -> dict[str, Any]:
         "last_slot": micros(run.last_slot),
         "data": json.dumps(run.data) if run.data else None,
         "data_of": run.data_of,
+        "backlog": run.backlog,
         "priority": run.priority,
         "in_order": run.in_order,
         "retry_of": run.retry_of,
@@ -186,4 +205,5 @@ def _record(row: Row) -> RunRecord:
         ended_at=instant(row[22]),
         progress=load_progress(row[23]),
         data_of=row[24],
+        backlog=bool(row[25]),
     )

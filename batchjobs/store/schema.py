@@ -36,6 +36,8 @@ nodes = Table(
     _key("app"),
     _key("id"),
     _required("expires_at", BigInteger),  # by the database's clock
+    _required("revision", BigInteger),
+    _required("jobs"),  # those that it offers to run
 )
 
 jobs = Table(
@@ -50,29 +52,43 @@ jobs = Table(
     _required("max_unfinished", Integer),
     _required("paused", Boolean),
     _required("cancelled", Boolean),
+    Column("code", Text),  # its dotted path, for documents to name it by; never imported
+    Column("definition", Text),  # for a job defined as data
+    _required("transient", Boolean),  # goes with its last trigger
+    _required("everywhere", Boolean),  # run-on = "all"
+    _required("removed", Boolean),  # the row stays as long as its history does
     _required("revision", BigInteger),
     Index("batchjobs_jobs_by_revision", "app", "revision"),
     sqlite_with_rowid=False,
 )
 
-triggers = Table(
-    "batchjobs_triggers",
-    metadata,
-    _key("app"),
-    _key("job"),
-    _key("name"),
-    Column("spec", Text),  # null once removed; the row stays, so that no slot is claimed again
-    _required("paused", Boolean),
-    Column("first_slot", BigInteger),
-    Column("last_slot", BigInteger),
-    Column("next_slot", BigInteger),
-    _required("fired", BigInteger),
-    Column("previous_success", BigInteger),
-    Column("skip_run", Text),  # the record that the current series of skips shares
-    Column("skip_reason", Text),
-    _required("skips", BigInteger),
-    sqlite_with_rowid=False,
-)
+
+def _triggers(name: str, *owner: Column[Any]) -> Table:
+    return Table(
+        name,
+        metadata,
+        _key("app"),
+        *owner,
+        _key("job"),
+        _key("name"),
+        Column("spec", Text),  # null once removed; the row stays, so no slot is claimed again
+        _required("paused", Boolean),
+        Column("first_slot", BigInteger),
+        Column("last_slot", BigInteger),
+        Column("next_slot", BigInteger),
+        _required("fired", BigInteger),
+        Column("previous_success", BigInteger),
+        Column("skip_run", Text),  # the record that the current series of skips shares
+        Column("skip_reason", Text),
+        _required("skips", BigInteger),
+        _required("added", Boolean),  # at run time; others come and go with code and settings
+        Column("data", Text),  # only if added: settings may hold secrets
+        sqlite_with_rowid=False,
+    )
+
+
+triggers = _triggers("batchjobs_triggers")
+own_triggers = _triggers("batchjobs_own_triggers", _key("node"))  # for run-on = "all"
 
 runs = Table(
     "batchjobs_runs",
@@ -104,6 +120,7 @@ runs = Table(
     Column("ended_at", BigInteger),
     _required("progress"),
     Column("data_of", Text),
+    _required("backlog", Boolean),
     Index("batchjobs_runs_by_id", "id", unique=True),
     Index("batchjobs_runs_by_job", "app", "job", "seq"),
 )
@@ -115,6 +132,7 @@ Index(
     runs.c.app,
     runs.c.job,
     runs.c.ended_at,  # always null; it makes SQLite prefer this index to the one over all history
+    runs.c.backlog,
     sqlite_where=UNFINISHED,
     postgresql_where=UNFINISHED,
 )

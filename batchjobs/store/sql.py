@@ -5,18 +5,19 @@ time would cost several times what SQLite does.
 """
 
 import functools
+import importlib
 import json
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, overload
 
 from sqlalchemy import BigInteger, ClauseElement, ColumnElement, Table, Text, bindparam
-from sqlalchemy.dialects import sqlite
 from sqlalchemy.engine import Dialect
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
 Row = tuple[Any, ...]
+Statement = ClauseElement | Callable[[Dialect], ClauseElement]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
@@ -31,17 +32,17 @@ class Transaction:
         self.writing = writing
         self._compile = compiler.compile
 
-    def run(self, statement: ClauseElement, **values: Any) -> int:
+    def run(self, statement: Statement, **values: Any) -> int:
         """Returns the number of rows changed."""
         sql, constants = self._compile(statement)
         self.cursor.execute(sql, {**constants, **values, "app": self.app})
         return self.cursor.rowcount  # type: ignore[no-any-return]
 
-    def rows(self, statement: ClauseElement, **values: Any) -> Sequence[Row]:
+    def rows(self, statement: Statement, **values: Any) -> Sequence[Row]:
         self.run(statement, **values)
         return self.cursor.fetchall()  # type: ignore[no-any-return]
 
-    def run_many(self, statement: ClauseElement, rows: Iterable[dict[str, Any]]) -> None:
+    def run_many(self, statement: Statement, rows: Iterable[dict[str, Any]]) -> None:
         sql, constants = self._compile(statement)
         if values := [{**constants, **row, "app": self.app} for row in rows]:
             self.cursor.executemany(sql, values)
@@ -50,11 +51,12 @@ class Transaction:
 class Compiler:
     def __init__(self, dialect: Dialect) -> None:
         self._dialect = dialect
-        self.compile: Callable[[ClauseElement], tuple[str, dict[str, Any]]]
+        self.compile: Callable[[Statement], tuple[str, dict[str, Any]]]
         self.compile = functools.cache(self._compile)
 
-    def _compile(self, statement: ClauseElement) -> tuple[str, dict[str, Any]]:
-        compiled: Any = statement.compile(dialect=self._dialect)
+    def _compile(self, statement: Statement) -> tuple[str, dict[str, Any]]:
+        element = statement if isinstance(statement, ClauseElement) else statement(self._dialect)
+        compiled: Any = element.compile(dialect=self._dialect)
         names = compiled.bind_names.items()
         return str(compiled), {name: bind.value for bind, name in names if not bind.required}
 
@@ -68,35 +70,49 @@ def placeholders(names: Iterable[str]) -> dict[str, Any]:
     return {name: bindparam(name) for name in names}
 
 
-def upsert(table: Table, on: Sequence[str], changing: Iterable[str] = (), **values: Any) -> Any:
-    """Insert a whole row; where `on` is taken, set only `changing` and `values`.
+def upsert(
+    table: Table, on: Sequence[str], changing: Sequence[str] = (), **values: Any
+) -> Statement:
+    """Insert a whole row; where `on` is taken, set only `changing` and `values`."""
 
-    SQLite and PostgreSQL spell this alike, so one form serves both.
-    """
-    columns = [column.name for column in table.c if column is not table.autoincrement_column]
-    insert = sqlite.insert(table).inline().values(placeholders(columns))
-    changes = {name: insert.excluded[name] for name in changing} | values
-    if changes:
-        return insert.on_conflict_do_update(index_elements=on, set_=changes)
-    return insert.on_conflict_do_nothing(index_elements=on)
+    def build(dialect: Dialect) -> Any:
+        columns = [column.name for column in table.c if column is not table.autoincrement_column]
+        insert = importlib.import_module(f"sqlalchemy.dialects.{dialect.name}").insert(table)
+        insert = insert.inline().values(placeholders(columns))
+        if changes := {name: insert.excluded[name] for name in changing} | values:
+            return insert.on_conflict_do_update(index_elements=on, set_=changes)
+        return insert.on_conflict_do_nothing(index_elements=on)
+
+    return build
 
 
-class _Listed(FunctionElement[str]):
+class _Among(FunctionElement[bool]):
     inherit_cache = True
 
 
 def among(column: ColumnElement[str], name: str) -> ColumnElement[bool]:
     """Whether the column is in a list that is bound, through `listed`, as one value."""
-    return column.bool_op("IN")(_Listed(bindparam(name, type_=Text)))
+    return _Among(column, bindparam(name, type_=Text))
 
 
 def listed(values: Iterable[str]) -> str:
     return json.dumps(list(values))
 
 
-@compiles(_Listed, "sqlite")
-def _listed_in_sqlite(element: _Listed, compiler: Any, **options: Any) -> str:
-    return f"(SELECT value FROM json_each({compiler.process(element.clauses, **options)}))"
+_AMONG = {
+    "sqlite": "{} IN (SELECT value FROM json_each({}))",
+    "postgresql": "{} = ANY(ARRAY(SELECT json_array_elements_text(CAST({} AS json))))",
+}
+_NOW = {
+    "sqlite": "CAST((julianday('now') - 2440587.5) * 86400000000 AS INTEGER)",
+    "postgresql": "CAST(extract(epoch FROM clock_timestamp()) * 1000000 AS BIGINT)",
+}
+
+
+@compiles(_Among)
+def _compile_among(element: _Among, compiler: Any, **options: Any) -> str:
+    parts = (compiler.process(clause, **options) for clause in element.clauses)
+    return _AMONG[compiler.dialect.name].format(*parts)
 
 
 class DatabaseNow(FunctionElement[int]):
@@ -106,9 +122,9 @@ class DatabaseNow(FunctionElement[int]):
     inherit_cache = True
 
 
-@compiles(DatabaseNow, "sqlite")
-def _now_in_sqlite(element: DatabaseNow, compiler: Any, **options: Any) -> str:
-    return "CAST((julianday('now') - 2440587.5) * 86400000000 AS INTEGER)"
+@compiles(DatabaseNow)
+def _compile_now(element: DatabaseNow, compiler: Any, **options: Any) -> str:
+    return _NOW[compiler.dialect.name]
 
 
 def micros(instant: datetime | None) -> int | None:

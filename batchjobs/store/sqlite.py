@@ -1,6 +1,7 @@
 """SQLite: a file that the processes of one machine share, or this process's memory."""
 
 import contextlib
+import os
 import sqlite3
 import time
 from pathlib import Path
@@ -62,15 +63,30 @@ class SqliteFile(SqliteMemory):
     has_one_connection = False
 
     def __init__(self, path: Path) -> None:
-        path = path.expanduser().resolve()
+        self._path = path = Path(os.path.expanduser(path)).resolve()  # noqa: PTH111 (never raises)
         self.location = str(path)
         self._nodes = path.with_name(f"{path.name}-nodes")
         self._locks: dict[str, filelock.BaseFileLock] = {}
         try:
             _make_private(path)
+            self._inode = path.stat().st_ino
         except OSError as error:
             raise StoreError(f"Cannot create the store {path}: {error}. {_UNWRITABLE}") from None
         super().__init__(str(path), poolclass=QueuePool, max_overflow=-1, pool_use_lifo=True)
+
+    def begin(self, tx: Transaction, *, exclusive: bool) -> None:
+        if exclusive:
+            self._check_still_there()
+        super().begin(tx, exclusive=exclusive)
+
+    def _check_still_there(self) -> None:
+        """SQLite would go on in the deleted file, while new processes ran the same slots again."""
+        with contextlib.suppress(OSError):
+            if self._path.stat().st_ino == self._inode:
+                return
+        raise StoreError(
+            f"The store {self._path} was deleted or replaced. Put it back, or restart the program."
+        )
 
     def check(self, connection: Connection) -> None:
         finding = connection.exec_driver_sql("PRAGMA quick_check(1)").scalar_one()
@@ -95,6 +111,7 @@ class SqliteFile(SqliteMemory):
     def appear(self, node: str) -> None:
         if node in self._locks and (self._nodes / node).exists():
             return
+        self._check_still_there()
         try:
             self._nodes.mkdir(mode=0o700, exist_ok=True)
             self._locks[node] = self._lock(node)

@@ -78,3 +78,11 @@ def test_an_unknown_kind_of_url_is_not_echoed():
     with pytest.raises(StoreError, match="must be") as caught:
         init("mysql://user:hunter2@host/db")
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_store_that_is_deleted_while_in_use_is_not_written_to():
+    with init() as scheduler:
+        STORE.unlink()
+        with pytest.raises(StoreError, match="deleted or replaced"):
+            scheduler.run_now("tick")
+        assert "deleted or replaced" in str(scheduler.health().problems)

@@ -1,0 +1,111 @@
+"""PostgreSQL: a database that any number of machines share."""
+
+import contextlib
+import hashlib
+import re
+from typing import Any
+
+from sqlalchemy import Connection, create_engine
+
+from batchjobs.errors import StoreError, missing_extra
+from batchjobs.store.backend import Backend
+from batchjobs.store.sql import Transaction
+
+_STALL_SECONDS = 5
+"""How long a frozen or cut-off node may keep the others out."""
+
+_CONNECTION_DEFAULTS = {
+    "application_name": "batchjobs",
+    "connect_timeout": "5",
+    "keepalives_idle": "5",
+    "keepalives_interval": "2",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "10000",
+}
+# LOCAL, so that they hold behind a pooler too. Plans are cached while the tables are still small,
+# and a sequential scan chosen then would be kept as they grow.
+_BEGIN = (
+    "BEGIN ISOLATION LEVEL READ COMMITTED;"
+    f"SET LOCAL lock_timeout = '{_STALL_SECONDS + 1}s';"
+    "SET LOCAL enable_seqscan = off;"
+)
+# idle_in_transaction_session_timeout would miss a client that froze while sending or receiving.
+_END_STALLED_PEERS = f"""
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = current_user AND wait_event_type = 'Client'
+      AND greatest(state_change, query_start) < now() - interval '{_STALL_SECONDS} seconds'
+      AND pid IN (
+          SELECT pid FROM pg_locks
+          WHERE granted AND locktype = 'advisory' AND classid = %(space)s AND objid = ANY(%(ids)s)
+      )
+"""
+_LOCK_SPACE = 0x626A6F62  # "bjob"
+_SCHEMA_LOCK, _WRITER_MARK = 0, 1
+_ADVICE = {
+    "28": "Check the user and password in `store`.",
+    "3D": "Create that database first.",
+    "3F": "Give the user a schema to create tables in.",
+    "42": "Let the user create and write the tables whose names begin with batchjobs_.",
+    "25": "Point `store` at the primary, not at a replica.",
+    "53": "The server is short of disk, memory or connections.",
+}
+
+
+class Postgres(Backend):
+    reach = "every process that uses this database"
+    has_own_clock = True
+
+    def __init__(self, url: str) -> None:
+        try:
+            import psycopg
+        except ImportError:
+            raise StoreError(missing_extra("A PostgreSQL store", "postgres")) from None
+        try:
+            given = psycopg.conninfo.conninfo_to_dict(re.sub(r"^\w+(\+\w+)?:", "postgresql:", url))
+        except psycopg.Error:  # its message quotes the URL
+            given = None
+        # Left unescaped, the end of a password would be taken for the host or port, and be shown.
+        if given is None or any("@" in str(given.get(part)) for part in ("host", "port", "dbname")):
+            raise StoreError(
+                "`store` is not a URL such as postgresql://user:password@host:5432/database. "
+                "Percent-encode any of @ : / ? % in the password."
+            )
+        options: dict[str, Any] = _CONNECTION_DEFAULTS | given
+        user, host, port, name = (given.get(k) or "" for k in ("user", "host", "port", "dbname"))
+        self.location = f"postgresql://{user and f'{user}@'}{host}{port and f':{port}'}/{name}"
+        self._lock_timeout = psycopg.errors.LockNotAvailable
+        self.engine = create_engine(
+            "postgresql+psycopg://",
+            creator=lambda: psycopg.connect(**options),
+            isolation_level="AUTOCOMMIT",
+            pool_size=2,
+            max_overflow=6,
+            pool_pre_ping=True,
+            pool_reset_on_return=None,
+            use_native_hstore=False,
+        )
+
+    def lock_schema(self, connection: Connection) -> None:
+        lock = f"pg_advisory_xact_lock({_LOCK_SPACE}, {_SCHEMA_LOCK})"
+        connection.exec_driver_sql(f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT {lock}")
+
+    def begin(self, tx: Transaction, *, exclusive: bool) -> None:
+        if exclusive:
+            lock = f"pg_advisory_xact_lock({_LOCK_SPACE}, {_lock_id(tx.app)})"
+        else:  # keeps nobody out; it marks the session as ours, should it stall on a run's row
+            lock = f"pg_advisory_xact_lock_shared({_LOCK_SPACE}, {_WRITER_MARK})"
+        tx.cursor.execute(f"{_BEGIN} SELECT {lock}", prepare=False)
+
+    def after_failure(self, connection: Any, error: Any, app: str) -> None:
+        if isinstance(error, self._lock_timeout):
+            ours = {"space": _LOCK_SPACE, "ids": [_lock_id(app), _WRITER_MARK]}
+            with contextlib.closing(connection.cursor()) as cursor:
+                cursor.execute(_END_STALLED_PEERS, ours)
+
+    def advice(self, error: Any) -> str:
+        state = getattr(error, "sqlstate", None) or ""
+        return _ADVICE.get(state[:2], "" if state else "Check `store`, and that the server is up.")
+
+
+def _lock_id(app: str) -> int:
+    return 2 + int.from_bytes(hashlib.sha256(app.encode()).digest()[:4]) // 4
