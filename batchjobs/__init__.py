@@ -2,6 +2,7 @@
 
 from batchjobs.errors import (
     BatchJobsError,
+    DocumentError,
     JobError,
     NotFoundError,
     OperationError,
@@ -12,26 +13,35 @@ from batchjobs.errors import (
 from batchjobs.jobs.actor import ScheduledJobActor
 from batchjobs.jobs.batch_actor import BatchProcessActor
 from batchjobs.jobs.context import RunContext, current_run
+from batchjobs.jobs.definition import Job
 from batchjobs.jobs.function import job
 from batchjobs.jobs.result import BatchResult
+from batchjobs.model.events import Event, EventKind
 from batchjobs.model.info import DroppedBatch, Health, JobInfo, JobState, RunInfo, RunState
 from batchjobs.scheduler import RunHandle, Scheduler
 from batchjobs.settings import BatchSettings
 from batchjobs.starter import ScheduledJobsStarter
-from batchjobs.triggers import Interval
+from batchjobs.triggers import Calendar, Cron, Interval, Once, Trigger
 
 __all__ = [
     "BatchJobsError",
     "BatchProcessActor",
     "BatchResult",
     "BatchSettings",
+    "Calendar",
+    "Cron",
+    "DocumentError",
     "DroppedBatch",
+    "Event",
+    "EventKind",
     "Health",
     "Interval",
+    "Job",
     "JobError",
     "JobInfo",
     "JobState",
     "NotFoundError",
+    "Once",
     "OperationError",
     "RunContext",
     "RunHandle",
@@ -43,6 +53,7 @@ __all__ = [
     "Scheduler",
     "SettingsError",
     "StoreError",
+    "Trigger",
     "current_run",
     "job",
 ]

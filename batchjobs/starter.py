@@ -5,12 +5,14 @@ from collections.abc import Iterable
 from typing import Any
 
 from batchjobs.clock import Clock
+from batchjobs.errors import OperationError
 from batchjobs.executors.event_loop import running_loop
 from batchjobs.jobs.definition import Job, define_all
 from batchjobs.scheduler import Scheduler
 from batchjobs.settings import SettingsSource, load_settings
 from batchjobs.store import Store
 from batchjobs.supervisor import schedules
+from batchjobs.supervisor.membership import follow_database_clock
 from batchjobs.supervisor.node import Node
 
 
@@ -18,7 +20,7 @@ class ScheduledJobsStarter:
     @staticmethod
     def init(
         name: str,
-        jobs: Iterable[Job],
+        jobs: Iterable[Job | type],
         bindings: Any = None,
         *,
         settings: SettingsSource | None = None,
@@ -32,6 +34,10 @@ class ScheduledJobsStarter:
         mapping or a list of those, in place of `settings/`. With `start=False` nothing runs here,
         but the scheduler can look and give orders.
         """
+        if not isinstance(loop, asyncio.AbstractEventLoop | None):
+            raise OperationError(f"`loop` must be an asyncio event loop, not {loop!r}.")
+        if not isinstance(clock, Clock | None):
+            raise OperationError(f"`clock` must be a ManualClock, not {clock!r}.")
         definitions = define_all(jobs)
         declared = [definition.declared for definition in definitions.values()]
         snapshot = load_settings(name, declared, settings)
@@ -43,10 +49,11 @@ class ScheduledJobsStarter:
         for note in snapshot.notes:
             node.log.warning(note)
         try:
+            follow_database_clock(node)
             if start:
                 scheduler.start()
             else:
-                schedules.publish(node, definitions, only_new=True)
+                schedules.publish(node, definitions, schedules.Mode.INTRODUCE)
         except BaseException:
             scheduler.shutdown()
             raise

@@ -1,22 +1,41 @@
 """Finds what a user has named, or says that it does not exist."""
 
-import difflib
-
 from batchjobs.errors import NotFoundError
 from batchjobs.model.records import RunRecord
 from batchjobs.settings import normal_key
 from batchjobs.store import Transaction, catalog, runs
-from batchjobs.store.catalog import JobRecord
+from batchjobs.store.catalog import JobRecord, TriggerRecord
+from batchjobs.triggers.validation import did_you_mean, shown
+
+DEFAULT_GROUP = "DEFAULT"
 
 
-def find_job(tx: Transaction, key: str) -> JobRecord:
-    name = normal_key(key)
-    job = catalog.load(tx, [name]).get(name)
-    if job is None:
-        nearest = difflib.get_close_matches(name[:200], catalog.keys(tx), n=1)
-        hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
-        raise NotFoundError(f"There is no job {key!r}.{hint}")
-    return job
+def find_job(
+    tx: Transaction, key: str, *, backlog: bool = False, even_removed: bool = False
+) -> JobRecord:
+    """The group DEFAULT may be left out."""
+    names = [normal_key(key), normal_key(f"{DEFAULT_GROUP}/{key}")]
+    found = catalog.load(tx, names, backlog=backlog) if key.isprintable() else {}
+    candidates = sorted((found[name] for name in names if name in found), key=lambda j: j.removed)
+    if candidates and (even_removed or not candidates[0].removed):
+        return candidates[0]
+    if candidates:
+        raise NotFoundError(f"The job {key!r} was removed, or went with its last trigger.")
+    raise NotFoundError(f"There is no job {shown(key)}{did_you_mean(names[0], catalog.keys(tx))}")
+
+
+def find_trigger(job: JobRecord, name: str) -> TriggerRecord:
+    """The group may be left out where that is unambiguous."""
+    records = {normal_key(t.name): t for t in job.triggers.values() if t.spec is not None}
+    wanted = normal_key(name)
+    matches = [key for key in records if key == wanted] or [
+        key for key in records if key.endswith(f"/{wanted}")
+    ]
+    if len(matches) != 1:
+        names = ", ".join(record.name for record in records.values()) or "none"
+        problem = "more than one trigger" if matches else "no trigger"
+        raise NotFoundError(f"{job.key} has {problem} {shown(name)}. Its triggers: {names}.")
+    return records[matches[0]]
 
 
 def find_run(tx: Transaction, run_id: str) -> RunRecord:

@@ -1,23 +1,31 @@
 """Asking for runs, and cancelling them."""
 
-from collections.abc import Mapping
-from datetime import datetime
+import heapq
+import itertools
+import json
+from collections.abc import Iterator, Mapping
+from datetime import UTC, date, datetime, time
 from typing import Any
 
-from pydantic import JsonValue, TypeAdapter, ValidationError
+from pydantic import ConfigDict, JsonValue, TypeAdapter, ValidationError
 
 from batchjobs.errors import OperationError
 from batchjobs.model.info import RunState
 from batchjobs.model.records import RunRecord
 from batchjobs.operations.lookup import find_job, find_run
 from batchjobs.store import Store, Transaction
-from batchjobs.store.catalog import JobRecord
+from batchjobs.store.catalog import JobRecord, TriggerRecord
 from batchjobs.supervisor.changes import Changes
+from batchjobs.triggers import slots_between
 
-_DATA = TypeAdapter(dict[str, JsonValue])
+Moment = datetime | date | str
+MAX_BACKFILL = 50_000
+MAX_DATA_BYTES = 2**20
+
+_DATA = TypeAdapter(dict[str, JsonValue], config=ConfigDict(allow_inf_nan=False))
 
 
-def run_now(store: Store, now: datetime, key: str, data: Mapping[str, Any] | None) -> RunRecord:
+def run_now(store: Store, now: datetime, key: str, data: Mapping[str, Any] | None) -> Changes:
     checked = checked_data(data)
     with store.write() as tx:
         job = _runnable(tx, key)
@@ -25,10 +33,10 @@ def run_now(store: Store, now: datetime, key: str, data: Mapping[str, Any] | Non
         changes = Changes(now)
         changes.request(job, run)
         changes.write(tx)
-    return run
+    return changes
 
 
-def retry(store: Store, now: datetime, run_id: str) -> RunRecord:
+def retry(store: Store, now: datetime, run_id: str) -> Changes:
     """A new run for what the given one dropped or never reached."""
     with store.write() as tx:
         earlier = find_run(tx, run_id)
@@ -51,30 +59,83 @@ def retry(store: Store, now: datetime, run_id: str) -> RunRecord:
         if run.state is not RunState.SKIPPED:
             changes.edit(earlier).retried_by = run.id
         changes.write(tx)
-    return run
+    return changes
 
 
-def cancel_run(store: Store, now: datetime, run_id: str) -> RunRecord:
+def backfill(store: Store, now: datetime, key: str, start: Moment, end: Moment) -> Changes:
+    """Runs, one at a time, for the past slots from `start` to `end` inclusive."""
+    with store.read() as tx:
+        job = _runnable(tx, key)
+    first, last = _instant(start, job, time.min), _instant(end, job, time.max)
+    if first > last:
+        raise OperationError(f"The backfill's start, {start}, is after its end, {end}.")
+    series = [_past_runs(job, t, first, min(last, now)) for t in job.triggers.values() if t.spec]
+    if not series:
+        raise OperationError(f"{job.key} has no trigger, so it has no slots to backfill.")
+    merged = heapq.merge(*series, key=lambda run: run.scheduled_at)
+    wanted = list(itertools.islice(merged, MAX_BACKFILL + 1))
+    if len(wanted) > MAX_BACKFILL:
+        raise OperationError(f"A backfill takes at most {MAX_BACKFILL:,} slots. Shorten the span.")
+    with store.write() as tx:
+        changes = Changes(now)
+        changes.backfill(_runnable(tx, key), wanted)
+        changes.write(tx)
+    return changes
+
+
+def _past_runs(
+    job: JobRecord, record: TriggerRecord, first: datetime, last: datetime
+) -> Iterator[RunRecord]:
+    trigger, unclaimed = record.trigger, record.position.next_slot
+    for slot in slots_between(trigger, record.position, first, last):
+        if unclaimed and slot >= unclaimed:
+            return  # the trigger has yet to deal with it
+        yield RunRecord(
+            job=job.job,
+            key=job.key,
+            scheduled_at=slot,
+            zone=trigger.zone,
+            priority=trigger.priority,
+            data_of=record.name,
+        )
+
+
+def _instant(given: Moment, job: JobRecord, time_of_day: time) -> datetime:
+    """Without a zone it is in the job's; a bare date is that whole day."""
+    try:
+        if isinstance(given, str):
+            text = given.strip()
+            given = date.fromisoformat(text) if len(text) <= 10 else datetime.fromisoformat(text)
+        moment = given if isinstance(given, datetime) else datetime.combine(given, time_of_day)
+        return moment.replace(tzinfo=moment.tzinfo or job.zone).astimezone(UTC)
+    except (ValueError, TypeError, OverflowError):
+        raise OperationError(f"{given!r} is not a time such as 2030-01-31T09:00.") from None
+
+
+def cancel_run(store: Store, now: datetime, run_id: str) -> Changes:
     """Does nothing to a run that has already ended."""
     with store.write() as tx:
-        found = find_run(tx, run_id)
-        if not found.state.finished:
-            job, changes = find_job(tx, found.job), Changes(now)
-            found = next(run for run in job.runs if run.id == run_id)
-            changes.cancel(job, found, "it was cancelled on request")
+        run, changes = find_run(tx, run_id), Changes(now)
+        if not run.state.finished:
+            changes.cancel(
+                find_job(tx, run.job, even_removed=True), run, "it was cancelled on request"
+            )
             changes.write(tx)
-    return found
+    return changes
 
 
-def checked_data(data: Mapping[str, Any] | None) -> dict[str, Any]:
+def checked_data(data: Mapping[str, Any] | None, name: str = "data") -> dict[str, Any]:
     try:
-        return _DATA.validate_python({} if data is None else data)
+        checked = _DATA.validate_python({} if data is None else data)
     except ValidationError as error:
         where = error.errors()[0]["loc"][:1]
-    what = f"data[{where[0]!r}] is not" if where else f"a {type(data).__name__} is not"
-    raise OperationError(
-        f"A run's data is stored, so it must be a mapping of text to JSON values; {what}."
-    )
+        what = f"{name}[{where[0]!r}]" if where else f"a {type(data).__name__}"
+        raise OperationError(
+            f"The {name} is stored, so it must be a mapping of text to JSON values; {what} is not."
+        ) from None
+    if len(json.dumps(checked)) > MAX_DATA_BYTES:
+        raise OperationError(f"The {name} is over 1 MB as JSON. Pass a reference to it instead.")
+    return checked
 
 
 def _runnable(tx: Transaction, key: str) -> JobRecord:

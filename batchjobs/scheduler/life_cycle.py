@@ -7,17 +7,20 @@ import logging
 import os
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 from typing import Any, Self
 
 from batchjobs.errors import OperationError
 from batchjobs.jobs import context
 from batchjobs.jobs.result import as_delay
+from batchjobs.model.events import EventKind
 from batchjobs.operations import queries
 from batchjobs.store import catalog
 from batchjobs.supervisor import supervisor
+from batchjobs.supervisor.messages import WAKE, Visit
 from batchjobs.supervisor.node import Node
+from batchjobs.supervisor.notifier import Listener, Notifier
 
 Delay = timedelta | str | float
 """A duration such as "5 seconds", or a number of seconds."""
@@ -49,32 +52,73 @@ class LifeCycle:
             raise OperationError("The scheduler is shut down. Call init again for a new one.")
         return self._own_node
 
-    def start(self) -> None:
-        """Begin to run jobs. `init` has done it unless it was given `start=False`."""
-        node = self._open_node
+    def start(self, delay: Delay = 0) -> None:
+        """Begin to run jobs, after `init(start=False)` or `standby()`. Returns at once."""
+        node, wait = self._open_node, as_delay(delay)
         with self._lock:
+            if self._started and not node.is_standing_by:
+                return
+            node.start_at = node.clock.uptime() + wait if wait else None
+            node.standby = False
+            node.emit(EventKind.STARTED)
+            node.dispatcher.tell(Visit(None))
+            node.keeper.tell(WAKE)
             if not self._started:
                 supervisor.start(node)
                 self._started = True
                 atexit.register(self._at_exit)
                 self._announce()
 
+    def standby(self) -> None:
+        """Start nothing more on this node until `start()`. Runs in progress go on."""
+        node = self._open_node
+        with self._lock:
+            node.standby, node.start_at = True, None
+            node.emit(EventKind.STANDBY)
+            node.dispatcher.tell(Visit(None))
+            node.keeper.tell(WAKE)
+
+    def subscribe(self, listener: Listener) -> Callable[[], None]:
+        """Call `listener`, in order and on one thread, with this node's events.
+
+        Returns a function that ends the subscription.
+        """
+        node = self._open_node
+        if not callable(listener):
+            raise OperationError(f"A listener is a function of one event, not {listener!r}.")
+        with self._lock:
+            node.listeners += (listener,)
+            if node.notifier.ref is None:
+                Notifier.start(node, node.notifier)
+
+        def unsubscribe() -> None:
+            with self._lock:
+                node.listeners = tuple(other for other in node.listeners if other is not listener)
+
+        return unsubscribe
+
     def shutdown(self, timeout: Delay | None = None) -> None:
         """Let the batches in flight finish, and stop. Returns by `shutdown-timeout` at the latest.
 
-        Called by a job, it returns at once, as it cannot wait for itself.
+        Called by a job or a listener, it returns at once, as it cannot wait for itself.
         """
         node = self._node
-        from_job = context.current.get(None) is not None
+        from_job = context.current.get(None) is not None or (
+            threading.current_thread() is node.notifier.thread
+        )
         if not from_job and not node.stopping and node.would_block_jobs():
             self._refuse_to_block("shutdown()", "await scheduler.aclose()")
+        shutdown = self._begin_shutdown(timeout)
+        if not from_job:
+            shutdown.wait()
+            atexit.unregister(self._at_exit)
+
+    def _begin_shutdown(self, timeout: Delay | None) -> supervisor.Shutdown:
+        node = self._node
         limit = node.snapshot.framework.shutdown_timeout if timeout is None else as_delay(timeout)
         with self._lock:
-            if self._shutdown is None:
-                self._shutdown = supervisor.Shutdown(node, limit.total_seconds())
-        if not from_job:
-            self._shutdown.wait()
-            atexit.unregister(self._at_exit)
+            self._shutdown = self._shutdown or supervisor.Shutdown(node, limit.total_seconds())
+            return self._shutdown
 
     async def aclose(self, timeout: Delay | None = None) -> None:
         """`shutdown` for a coroutine. The loop stays free for the jobs' async hooks."""
@@ -93,6 +137,9 @@ class LifeCycle:
             self.shutdown()
 
     def __enter__(self) -> Self:
+        if self._node.would_block_jobs():
+            self._begin_shutdown(None)
+            self._refuse_to_block("Leaving `with`", "async with")
         return self
 
     def __exit__(self, *exception: object) -> None:

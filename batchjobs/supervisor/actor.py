@@ -74,7 +74,8 @@ class FrameworkActor(pykka.ThreadingActor):
         self.node = node
         self._post = post
         self._name = type(self).__name__.lower()
-        self.actor_inbox = self._inbox = _Inbox(node.clock.signal())
+        self.signal = node.clock.signal()
+        self.actor_inbox = self._inbox = _Inbox(self.signal)
         self.actor_ref.actor_inbox = self._inbox
         post.ref = self.actor_ref
 
@@ -114,8 +115,8 @@ class FrameworkActor(pykka.ThreadingActor):
             self._actor_loop()
             if not self.node.closed.is_set():
                 self.node.problems.report(self._name, f"The {self._name} is down and restarting.")
-                self._inbox.signal.close()
+                self.signal.close()
                 time.sleep(_RESTART_DELAY)
                 type(self).start(self.node, self._post)
         finally:
-            self._inbox.signal.close()
+            self.signal.close()

@@ -1,13 +1,18 @@
 """Every change to a run or a trigger, made in memory and then written together."""
 
+import contextlib
+import random
+from collections.abc import Iterable
 from datetime import datetime
 
+from batchjobs.model.events import EventKind
 from batchjobs.model.info import RunState
 from batchjobs.model.records import Progress, RunRecord, new_id
+from batchjobs.settings import JobSettings
 from batchjobs.store import Transaction, catalog, history, runs
 from batchjobs.store.catalog import JobRecord, TriggerRecord
 from batchjobs.supervisor import rules
-from batchjobs.triggers import Missed, due
+from batchjobs.triggers import Missed, Position, due
 
 
 class Changes:
@@ -17,12 +22,15 @@ class Changes:
         self.now = now
         self.finished: list[RunRecord] = []
         """Runs that ended here, skipped ones too."""
+        self.events: list[tuple[EventKind, str, str | None]] = []
         self.announced: set[str] = set()
         """Jobs that other nodes must look at."""
         self._added: dict[str, RunRecord] = {}
         self._changed: dict[str, tuple[RunRecord, int]] = {}
+        self._jobs: dict[str, JobRecord] = {}
+        self._released: list[str] = []
         self._skips: list[RunRecord] = []
-        self._triggers: dict[tuple[str, str], TriggerRecord] = {}
+        self._triggers: dict[tuple[str | None, str, str], TriggerRecord] = {}
         self._litter: list[tuple[str, Progress | None]] = []
 
     def write(self, tx: Transaction) -> None:
@@ -31,7 +39,9 @@ class Changes:
         runs.save(tx, self._changed.values())
         catalog.save_triggers(tx, self._triggers.values())
         history.litter(tx, self._litter)
-        catalog.touch(tx, self.announced)
+        runs.release_backlog(tx, self._released)
+        catalog.save_jobs(tx, self._jobs.values())
+        catalog.touch(tx, self.announced - self._jobs.keys())
 
     def edit(self, run: RunRecord) -> RunRecord:
         """Call it before altering a run, so that the write is fenced by the token as read."""
@@ -40,18 +50,62 @@ class Changes:
         return run
 
     def edit_trigger(self, trigger: TriggerRecord) -> TriggerRecord:
-        self._triggers[trigger.job, trigger.name] = trigger
+        self._triggers[trigger.node, trigger.job, trigger.name] = trigger
         return trigger
+
+    def edit_job(self, job: JobRecord) -> None:
+        self._jobs[job.job] = job
+
+    @property
+    def jobs(self) -> list[JobRecord]:
+        """Those whose own rows changed."""
+        return list(self._jobs.values())
+
+    @property
+    def new_runs(self) -> list[RunRecord]:
+        return list(self._added.values())
+
+    def note(self, kind: EventKind, job: JobRecord, detail: str | None = None) -> None:
+        self.events.append((kind, job.key, detail))
+
+    def remove(self, job: JobRecord) -> None:
+        """Runs in progress finish, and those that wait are cancelled."""
+        job.removed, job.paused, job.cancelled = True, False, False
+        self.edit_job(job)
+        self.note(EventKind.JOB_REMOVED, job)
+        for record in job.triggers.values():
+            self.edit_trigger(record.retire())
+        for run in list(job.runs):
+            if run.state is not RunState.RUNNING or run.paused:
+                self.cancel(job, run, rules.REMOVED)
+
+    def remove_if_spent(self, job: JobRecord) -> None:
+        if job.transient and not job.runs and not job.everywhere:
+            triggers = [record for record in job.triggers.values() if record.spec is not None]
+            if triggers and all(record.position.next_slot is None for record in triggers):
+                self.remove(job)
 
     # New runs
 
-    def claim(self, job: JobRecord, record: TriggerRecord, skip: str | None, limit: int) -> None:
+    def claim(
+        self, job: JobRecord, record: TriggerRecord, skip: str | None, max_queued: int
+    ) -> None:
         """Move the trigger past now, leaving a run or a skip for each slot on the way."""
-        trigger = record.trigger
+        trigger, oldest = record.trigger, record.position.next_slot or self.now
+        misfired = self.now - oldest > trigger.misfire_threshold
+        limit = max_queued if misfired else max(max_queued, job.max_unfinished)
         found = due(trigger, record.position, self.now, limit=limit)
         self.edit_trigger(record).position = found.position
+        if (shared := record.shared) and _is_ahead(found.position, shared.position):
+            origin = shared.position.first_slot
+            self.edit_trigger(shared).position = found.position._replace(first_slot=origin)
         if found.missed:
-            self._skip(job, record, found.missed, skip or rules.MISFIRED)
+            self._skip(
+                job,
+                record,
+                found.missed,
+                skip or (rules.MISFIRED if misfired else rules.QUEUE_FULL),
+            )
         behind = any(run.in_order and run.trigger == record.name for run in job.runs)
         in_order = found.catching_up or (behind and trigger.misfire == "fire-all")
         for slot in found.slots:
@@ -63,9 +117,12 @@ class Changes:
                 zone=trigger.zone,
                 priority=trigger.priority,
                 in_order=in_order,
+                node=record.node,
             )
+            if trigger.jitter:
+                run.progress.hold_until = slot + trigger.jitter * random.random()
             reason = skip or rules.refusal(job, run)
-            if in_order and len(job.runs) > limit:
+            if in_order and len(job.runs) > max_queued:
                 reason = reason or rules.QUEUE_FULL
             elif not in_order and job.dedup == "drop" and slot != found.slots[-1]:
                 reason = reason or rules.OVERTAKEN
@@ -82,6 +139,14 @@ class Changes:
             self._added[run.id] = run
             self._finish(job, run, RunState.SKIPPED, reason)
         else:
+            self._admit(job, run)
+
+    def backfill(self, job: JobRecord, slots: Iterable[RunRecord]) -> None:
+        self.announced.add(job.job)
+        ahead = sum(run.in_order for run in job.runs)
+        for position, run in enumerate(slots, ahead):
+            # Two are in sight, so that the next can start in the transaction that ends one.
+            run.in_order, run.backlog = True, position >= 2
             self._admit(job, run)
 
     def _admit(self, job: JobRecord, run: RunRecord) -> None:
@@ -106,6 +171,7 @@ class Changes:
             zone=record.trigger.zone,
             slots=slots.count,
             last_slot=slots.last,
+            node=record.node,
             ended_at=self.now,
         )
         self._skips.append(skipped)
@@ -118,7 +184,7 @@ class Changes:
         run.state, run.reason, run.node = RunState.RUNNING, None, node
         run.token += 1
         if run.started_at is None:
-            run.started_at = self.now
+            run.started_at, run.progress.hold_until = self.now, None
             if run.retry_of is None:
                 run.previous_success = _previous_success(job, run)
 
@@ -131,13 +197,17 @@ class Changes:
         else:
             self._interrupt(job, run, outcome.reason)
 
-    def take_from_dead(self, job: JobRecord, run: RunRecord, *, recover: bool) -> None:
-        self.edit(run).progress.crashes += 1
-        if recover:
-            self._interrupt(job, run, "its node died")
-        else:
+    def take_from_dead(self, job: JobRecord, run: RunRecord, settings: JobSettings) -> None:
+        progress = self.edit(run).progress
+        progress.crashes += 1
+        self.announced.add(job.job)
+        if settings.recover == "no" and not progress.complete:
             self._finish(job, run, RunState.FAILED, 'its node died, and recover is "no"')
-            self.announced.add(job.job)
+        elif progress.crashes > 2 * (settings.retries + 1) + 3:
+            # More than a batch and its commit can account for, so another hook is the killer.
+            self._finish(job, run, RunState.FAILED, "its process died every time that it resumed")
+        else:
+            self._interrupt(job, run, "its node died")
 
     def cancel(self, job: JobRecord, run: RunRecord, reason: str) -> None:
         self.edit(run)
@@ -151,19 +221,28 @@ class Changes:
         self.announced.add(job.job)
         run.state, run.reason = RunState.INTERRUPTED, reason
         run.token += 1
-        if run.cancel:
-            self._finish(job, run, RunState.CANCELLED, run.cancel)
+        if run.cancel or job.removed:
+            self._finish(job, run, RunState.CANCELLED, run.cancel or rules.REMOVED)
 
     def _finish(self, job: JobRecord, run: RunRecord, state: RunState, reason: str | None) -> None:
         run.state, run.reason, run.ended_at = state, reason, self.now
         run.token += 1
-        job.runs[:] = [other for other in job.runs if other is not run]
+        with contextlib.suppress(ValueError):  # it was refused, or is in the backlog
+            job.runs.remove(run)
         self.finished.append(run)
+        if run.in_order and not run.backlog:
+            self._released.append(job.job)
+        if job.removed:
+            self.announced.add(job.job)  # its node can let go of the code now
         if (plan := run.progress.plan) is not None:
             self._litter.append((plan, None if run.progress.total is None else run.progress))
         if state is RunState.SUCCEEDED and (trigger := job.triggers.get(run.trigger or "")):
             best = max(run.scheduled_at, trigger.previous_success or run.scheduled_at)
             self.edit_trigger(trigger).previous_success = best
+
+
+def _is_ahead(own: Position, shared: Position) -> bool:
+    return not (own.last_slot and shared.last_slot) or own.last_slot > shared.last_slot
 
 
 def _previous_success(job: JobRecord, run: RunRecord) -> datetime | None:

@@ -8,6 +8,7 @@ from batchjobs.clock import Uptime
 from batchjobs.jobs.journal import LeaseLostError
 from batchjobs.jobs.live_run import LiveRun
 from batchjobs.jobs.stop import LEASE_LOST, SHUTDOWN, Stop
+from batchjobs.model.events import EventKind
 from batchjobs.model.info import RunState
 from batchjobs.model.records import RunRecord
 from batchjobs.store.catalog import JobRecord
@@ -15,7 +16,7 @@ from batchjobs.store.ledger import StoreLedger
 from batchjobs.supervisor import messages, rules
 from batchjobs.supervisor.actor import FrameworkActor
 from batchjobs.supervisor.agenda import Agenda
-from batchjobs.supervisor.visit import Due, Place, Visit
+from batchjobs.supervisor.visit import Deferred, Due, Place, Visit
 
 _JOBS_PER_VISIT = 1_000
 
@@ -26,6 +27,7 @@ class Dispatcher(FrameworkActor):
     def on_start(self) -> None:
         self._agenda = Agenda[Due]()
         self._line = Agenda[Place]()
+        self._deferred: dict[str, Deferred] = {}
         self._urgent: dict[str, None] = {}
         self._changed = dict.fromkeys(self.node.definitions)
         live = self.node.live_runs()
@@ -36,8 +38,7 @@ class Dispatcher(FrameworkActor):
         if isinstance(message, messages.Ended):
             self._ended[message.run] = None
         elif isinstance(message, messages.Visit):
-            known = self.node.definitions
-            jobs = known if message.jobs is None else filter(known.__contains__, message.jobs)
+            jobs = self.node.definitions if message.jobs is None else message.jobs
             self._changed.update(dict.fromkeys(jobs))
 
     def take_turn(self) -> Uptime | None:
@@ -51,6 +52,12 @@ class Dispatcher(FrameworkActor):
             return None
         first = self._agenda.first()
         node.next_due = first and first[0]
+        if node.start_at is not None:
+            if node.clock.uptime() < node.start_at and not self._changed:
+                return node.start_at
+            if node.clock.uptime() >= node.start_at:
+                node.start_at = None
+                self.note(messages.Visit(None))
         if self._changed:
             return node.clock.uptime()
         has_room = self._running < node.snapshot.framework.max_concurrent_runs
@@ -78,16 +85,18 @@ class Dispatcher(FrameworkActor):
             if run.journal.dirty:  # its workers were abandoned
                 with contextlib.suppress(LeaseLostError):
                     run.journal.flush()
-        visit = Visit(node, names, ended, room)
+        visit = Visit(node, names, ended, room, self._deferred)
         self._urgent.clear()
         self._ended.clear()
         for run in ended:
             self._forget(run)
+        self._report(visit)
         for name in names:
             self._agenda.put(name, visit.due.get(name))
             self._line.put(name, visit.waiting.get(name))
+            self._deferred.pop(name, None)
             self._steer(visit, name)
-        self._report(visit)
+        self._deferred.update(visit.deferred)
 
     def _forget(self, run: LiveRun) -> None:
         here = self.node.live.get(run.record.job, {})
@@ -109,30 +118,29 @@ class Dispatcher(FrameworkActor):
             record = ours.pop(live.record.id, None)
             if job is None or record is None or record.token != live.record.token:
                 live.request_stop(LEASE_LOST)
-            else:
+            elif name in visit.definitions:
                 self._pass_orders(visit, job, record, live)
         for record in ours.values():
-            assert job is not None
-            self._launch(visit, job, record)
+            if job is not None and name in visit.definitions:
+                self._launch(visit, job, record)
 
     def _launch(self, visit: Visit, job: JobRecord, record: RunRecord) -> None:
         node = self.node
-        config = node.snapshot.jobs[job.job]
-        trigger = config.triggers.get(record.trigger or record.data_of or "")
-        ledger = StoreLedger(node.store, record)
-        definition = node.definitions[job.job]
-        live = LiveRun(
-            record, definition, config.settings, node, ledger, trigger.data if trigger else {}
-        )
+        config, name = visit.snapshot.jobs[job.job], record.trigger or record.data_of or ""
+        stored = job.triggers.get(name)
+        trigger = stored if stored and stored.added else config.triggers.get(name)
+        ledger, data = StoreLedger(node.store, record), trigger.data if trigger else {}
+        live = LiveRun(record, visit.definitions[job.job], config.settings, node, ledger, data)
         node.live.setdefault(job.job, {})[record.id] = live
         self._running += 1
         self._pass_orders(visit, job, record, live)
         node.log.run_started(record, resumed=record.id in visit.resumed)
+        node.emit(EventKind.RUN_STARTED, record.key, record)
         live.start()
         node.deadlines_moved(live)
 
     def _pass_orders(self, visit: Visit, job: JobRecord, record: RunRecord, live: LiveRun) -> None:
-        live.steer(self.node.snapshot.jobs[job.job].settings, visit.verdict(job, record).reason)
+        live.steer(visit.snapshot.jobs[job.job].settings, visit.verdict(job, record).reason)
         live.note_skips(sum(t.skips for t in job.triggers.values() if t.skip_reason in rules.BUSY))
         if record.cancel:
             live.request_stop(Stop(RunState.CANCELLED, record.cancel))
@@ -140,11 +148,7 @@ class Dispatcher(FrameworkActor):
             live.request_stop(SHUTDOWN)
 
     def _report(self, visit: Visit) -> None:
-        node, finished = self.node, visit.changes.finished
-        for run in (*finished, *(run for run in visit.left if not run.state.finished)):
-            node.log.run_ended(run)
-            node.waiters.ended(run.id)
-        if finished:
-            node.untidy.update(run.job for run in finished)
-            if any(run.progress.plan for run in finished):
-                node.janitor.tell(messages.WAKE)
+        self.node.report(visit.changes)
+        for run in visit.left:
+            if not run.state.finished:
+                self.node.report_end(run)

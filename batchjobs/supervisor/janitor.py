@@ -29,12 +29,14 @@ class Janitor(FrameworkActor):
         if now < self._active_due:
             return
         jobs = [node.untidy.pop() for _ in range(len(node.untidy))]
+        removed: set[str] = set()
         if now >= self._all_due:
             with node.store.read() as tx:
-                jobs = catalog.keys(tx)
+                jobs = catalog.keys(tx, even_removed=True)
+                removed = set(jobs).difference(catalog.keys(tx))
             self._all_due = now + _PRUNE_ALL_JOBS
         self._active_due = now + _PRUNE_ACTIVE_JOBS
         framework = node.snapshot.framework
         oldest = node.clock.now() - framework.history_age
-        yield from history.prune(node.store, jobs, framework.history_runs, oldest)
+        yield from history.prune(node.store, jobs, removed, framework.history_runs, oldest)
         yield from history.sweep(node.store)

@@ -4,28 +4,34 @@ import asyncio
 import os
 import socket
 import threading
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Awaitable, Callable
 from datetime import datetime
 from typing import Any
 
-from batchjobs.clock import Clock
+from batchjobs.clock import Clock, Uptime
 from batchjobs.executors.event_loop import EventLoop
 from batchjobs.executors.threads import ThreadPool
 from batchjobs.jobs.definition import JobDefinition
 from batchjobs.jobs.failure import Failure
 from batchjobs.jobs.live_run import LiveRun
 from batchjobs.jobs.ports import Pending
+from batchjobs.model.events import Event, EventKind
+from batchjobs.model.info import RunState
+from batchjobs.model.records import RunRecord
 from batchjobs.monitoring.log import Log
 from batchjobs.monitoring.problems import Problems
 from batchjobs.monitoring.waiters import Waiters
 from batchjobs.settings import Snapshot
 from batchjobs.store import Store
 from batchjobs.supervisor.actor import Post
+from batchjobs.supervisor.changes import Changes
 from batchjobs.supervisor.lease import Lease
 from batchjobs.supervisor.messages import WAKE, Ended
+from batchjobs.supervisor.placement import Placement
 
 MAX_ABANDONED = 8
+_MAX_EVENTS = 100_000
 
 
 class Node:
@@ -41,8 +47,11 @@ class Node:
         loop: asyncio.AbstractEventLoop | None,
     ) -> None:
         self.id = f"{socket.gethostname()}-{os.getpid()}-{os.urandom(4).hex()}"
-        self.definitions = definitions
-        self.snapshot = snapshot
+        self.code = dict(definitions)
+        """The jobs that the program registered, which stored definitions may name."""
+        self._roster = snapshot, definitions
+        self.roster_lock = threading.RLock()
+        """Held while the jobs or their settings are being changed."""
         self.store = store
         self.bindings = bindings
         self.clock = clock
@@ -53,6 +62,7 @@ class Node:
         self.threads = ThreadPool("batchjobs-worker")
         self.loop = EventLoop(loop, "batchjobs-loop")
         self.dispatcher, self.watcher, self.keeper, self.janitor = Post(), Post(), Post(), Post()
+        self.notifier = Post()
 
         self.live: dict[str, dict[str, LiveRun]] = {}
         """By job and run id. Only the dispatcher changes it."""
@@ -60,7 +70,11 @@ class Node:
         """The earliest slot that the dispatcher has yet to claim."""
         self.untidy: set[str] = set()
         """The jobs with new history, for the janitor."""
+        self.listeners: tuple[Callable[[Event], Any], ...] = ()
+        self.events: deque[Event] = deque(maxlen=_MAX_EVENTS)
+        self.placement = Placement()
         self.standby = False
+        self.start_at: Uptime | None = None
         self.stopping = False
         self.drained = threading.Event()
         """It is stopping, and its last run has been recorded."""
@@ -68,12 +82,66 @@ class Node:
         self.abandoned: Counter[str] = Counter()
         self._abandoned_lock = threading.Lock()
 
+    def roster(self) -> tuple[Snapshot, dict[str, JobDefinition]]:
+        """The settings and the jobs that this node runs, as a pair that agrees. Never altered."""
+        return self._roster
+
+    def set_roster(self, snapshot: Snapshot, definitions: dict[str, JobDefinition]) -> None:
+        self._roster = snapshot, definitions
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self._roster[0]
+
+    @property
+    def definitions(self) -> dict[str, JobDefinition]:
+        return self._roster[1]
+
+    @property
+    def is_standing_by(self) -> bool:
+        return self.standby or self.start_at is not None
+
+    @property
+    def takes_work(self) -> bool:
+        """Whether it starts runs at all just now."""
+        return not (self.is_standing_by or self.stopping)
+
+    def emit(
+        self,
+        kind: EventKind,
+        key: str | None = None,
+        run: RunRecord | None = None,
+        detail: str | None = None,
+    ) -> None:
+        if self.listeners:
+            if len(self.events) == _MAX_EVENTS:
+                self.log.warn_once("events", "A listener is so slow that it misses events.")
+            info = run.info() if run else None
+            self.events.append(Event(kind, self.clock.now(), key, info, detail))
+            self.notifier.tell(WAKE)
+
+    def report(self, changes: Changes) -> None:
+        """Pass on what has been committed."""
+        for run in changes.finished:
+            self.report_end(run)
+            self.untidy.add(run.job)
+        for kind, key, detail in changes.events:
+            self.emit(kind, key, detail=detail)
+        if any(run.progress.plan for run in changes.finished):
+            self.janitor.tell(WAKE)
+
+    def report_end(self, run: RunRecord) -> None:
+        skipped = run.state is RunState.SKIPPED
+        self.log.run_ended(run)
+        self.emit(EventKind.RUN_SKIPPED if skipped else EventKind.RUN_ENDED, run.key, run)
+        self.waiters.ended(run.id)
+
     def live_runs(self) -> list[LiveRun]:
         return [run for runs in self.live.copy().values() for run in runs.copy().values()]
 
     def would_block_jobs(self) -> bool:
         """Whether the calling thread runs the event loop that some job's coroutines need."""
-        return self.loop.is_current() and any(d.is_async for d in self.definitions.copy().values())
+        return self.loop.is_current() and any(d.is_async for d in self.definitions.values())
 
     def spawn(self, work: Callable[[], None]) -> None:
         self.threads.spawn(work)
@@ -93,6 +161,7 @@ class Node:
 
     def attempt_failed(self, run: LiveRun, failure: Failure, what: str) -> None:
         self.log.attempt_failed(run.record, failure, what)
+        self.emit(EventKind.ATTEMPT_FAILED, run.record.key, run.record, failure.summary)
 
     def not_resumable(self, run: LiveRun, why: str) -> None:
         text = f"{run.record.key} cannot resume where it stopped after a crash or restart: {why}"

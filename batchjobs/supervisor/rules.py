@@ -12,6 +12,7 @@ QUEUE_FULL = "max-queued was reached"
 MISFIRED = "it misfired"
 OVERTAKEN = "a later slot was due as well"
 BUSY = (OVERLAP, QUEUE_FULL)
+REMOVED = "the job was removed"
 REPLACED = "a newer run replaced it"
 
 

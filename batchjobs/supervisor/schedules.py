@@ -1,81 +1,118 @@
 """Writes this node's jobs and schedules to the store, which then rules."""
 
 import dataclasses
-from collections.abc import Collection
+import enum
+from collections.abc import Collection, Iterator
 from datetime import datetime
 
 from batchjobs.errors import ScheduleError
-from batchjobs.settings import FrameworkSettings, JobConfig
+from batchjobs.jobs.definition import JobDefinition
+from batchjobs.settings import JobConfig, Snapshot
 from batchjobs.store import catalog
 from batchjobs.store.catalog import JobRecord, TriggerRecord
 from batchjobs.supervisor.node import Node
-from batchjobs.triggers import Trigger, place, zone_named
+from batchjobs.triggers import Calendar, Position, Trigger, place, zone_named
 
-_JOBS_PER_TRANSACTION = 1_000
+_JOBS_PER_TRANSACTION = 250
 
 
-def publish(node: Node, jobs: Collection[str], *, only_new: bool = False) -> None:
-    names, snapshot, now = list(jobs), node.snapshot, node.clock.now()
+class Mode(enum.Enum):
+    INTRODUCE = enum.auto()
+    """Write only jobs that the store has never seen."""
+    START = enum.auto()
+    """Write all, and bring back those that were removed."""
+    DEFINE = enum.auto()
+    """As START, and in place of any definition that was stored as data."""
+    UPDATE = enum.auto()
+    """Write only those that still exist."""
+
+
+def publish(node: Node, jobs: Collection[str], mode: Mode) -> None:
+    names, now = list(jobs), node.clock.now()
+    snapshot, definitions = node.roster()
     for at in range(0, len(names), _JOBS_PER_TRANSACTION):
-        piece = names[at : at + _JOBS_PER_TRANSACTION]
+        piece = [name for name in names[at : at + _JOBS_PER_TRANSACTION] if name in snapshot.jobs]
         with node.store.write() as tx:
             stored = catalog.load(tx, piece)
             changed_jobs, changed_triggers = [], []
             for name in piece:
-                old = stored.get(name)
-                if old is not None and only_new:
-                    continue
-                key, config = node.definitions[name].declared.key, snapshot.jobs[name]
-                job = _described(old or JobRecord(name, key), key, config, snapshot.framework)
-                triggers = _rescheduled(job, config, now)
-                if triggers or job != old:
-                    changed_jobs.append(job)
-                    changed_triggers += triggers
+                old, definition = stored.get(name), definitions[name]
+                if _is_ours_to_write(old, definition, mode):
+                    job = _described(old or JobRecord(name, ""), definition, snapshot)
+                    triggers = list(_rescheduled(job, snapshot.jobs[name], snapshot, now))
+                    if triggers or job != old:
+                        changed_jobs.append(job)
+                        changed_triggers += triggers
             catalog.save_jobs(tx, changed_jobs)
             catalog.save_triggers(tx, changed_triggers)
 
 
-def _described(
-    job: JobRecord, key: str, config: JobConfig, framework: FrameworkSettings
-) -> JobRecord:
-    at_once = framework.max_concurrent_runs if config.dedup == "run-concurrent" else 1
-    zones = [trigger.zone for trigger in config.triggers.values()]
-    return dataclasses.replace(
-        job,
-        key=key,
-        description=config.settings.description,
-        zone=zones[0] if zones else zone_named(framework.time_zone),
-        dedup=config.dedup,
-        max_unfinished=at_once + config.max_queued,
+def _is_ours_to_write(old: JobRecord | None, definition: JobDefinition, mode: Mode) -> bool:
+    if old is None or old.removed:
+        return mode is not Mode.UPDATE and (old is None or mode is not Mode.INTRODUCE)
+    return mode is Mode.DEFINE or (
+        mode is not Mode.INTRODUCE and old.definition == definition.stored
     )
 
 
-def _rescheduled(job: JobRecord, config: JobConfig, now: datetime) -> list[TriggerRecord]:
-    changed = []
+def _described(job: JobRecord, definition: JobDefinition, snapshot: Snapshot) -> JobRecord:
+    config, framework = snapshot.jobs[job.job], snapshot.framework
+    dedup = config.dedup
+    if dedup == "run-concurrent" and framework.concurrent_execution_disallowed:
+        dedup = "enqueue"
+    at_once = framework.max_concurrent_runs if dedup == "run-concurrent" else 1
+    zones = [trigger.zone for trigger in config.triggers.values()]
+    return dataclasses.replace(
+        job,
+        key=definition.declared.key,
+        description=config.settings.description,
+        zone=zones[0] if zones else zone_named(framework.time_zone),
+        dedup=dedup,
+        max_unfinished=at_once + config.max_queued,
+        code=job.code if definition.stored else definition.path,
+        definition=definition.stored,
+        transient=definition.added and not config.settings.durable,
+        everywhere=config.settings.run_on == "all",
+        removed=False,
+    )
+
+
+def _rescheduled(
+    job: JobRecord, config: JobConfig, snapshot: Snapshot, now: datetime
+) -> Iterator[TriggerRecord]:
     for name, trigger in config.triggers.items():
         if record := reschedule(job, name, trigger, now):
-            changed.append(record)
+            record.added, record.data = False, {}
+            yield record
     for name, record in job.triggers.items():
-        if record.spec is not None and name not in config.triggers:
-            changed.append(retire(record))
-    return changed
+        if record.spec is None or name in config.triggers:
+            continue
+        if not record.added:
+            yield record.retire()
+        elif (stored := _readable(record)) and isinstance(stored.calendar, Calendar):
+            current = stored.resolved(snapshot.framework.time_zone, snapshot.calendars)
+            if reschedule(job, name, current, now):
+                yield record
 
 
-def reschedule(job: JobRecord, name: str, trigger: Trigger, now: datetime) -> TriggerRecord | None:
+def reschedule(
+    job: JobRecord, name: str, trigger: Trigger, now: datetime, origin: datetime | None = None
+) -> TriggerRecord | None:
     """The trigger's new record, or None if the stored one is already right."""
     spec, record = trigger.to_json(), job.triggers.get(name)
     if record is None:
-        return TriggerRecord(job.job, name, spec, place(trigger, now))
-    if record.spec == spec:
+        position = place(trigger, now, Position(origin, None, None, 0) if origin else None)
+        record = job.triggers[name] = TriggerRecord(job.job, name, spec, position)
+    elif record.spec == spec:
         return None
+    else:
+        record.position = place(trigger, now, record.position, _readable(record))
+        record.spec = spec
+    return record
+
+
+def _readable(record: TriggerRecord) -> Trigger | None:
     try:
-        was = record.trigger if record.spec else None
+        return record.trigger if record.spec else None
     except ScheduleError:  # a newer release wrote it
-        was = None
-    record.spec, record.position = spec, place(trigger, now, record.position, was)
-    return record
-
-
-def retire(record: TriggerRecord) -> TriggerRecord:
-    record.spec, record.position = None, record.position._replace(next_slot=None)
-    return record
+        return None

@@ -6,10 +6,13 @@ import time
 
 from batchjobs.errors import StoreError
 from batchjobs.jobs.stop import SHUTDOWN
-from batchjobs.store import history, leases, runs
-from batchjobs.supervisor import keeper, schedules
+from batchjobs.model.events import EventKind
+from batchjobs.store import catalog, history, leases, runs
+from batchjobs.supervisor import roster, schedules
 from batchjobs.supervisor.dispatcher import Dispatcher
 from batchjobs.supervisor.janitor import Janitor
+from batchjobs.supervisor.keeper import Keeper
+from batchjobs.supervisor.membership import Membership
 from batchjobs.supervisor.messages import WAKE
 from batchjobs.supervisor.node import Node
 from batchjobs.supervisor.watcher import Watcher
@@ -21,12 +24,15 @@ _SWEEP_SECONDS = 0.2
 
 
 def start(node: Node) -> None:
-    schedules.publish(node, node.definitions)
-    keeper.renew(node)
-    keeper.free_runs_of_the_dead(node)
+    with node.roster_lock:
+        schedules.publish(node, node.definitions, schedules.Mode.START)
+        roster.refresh(node, None)
+    membership = Membership(node)
+    membership.keep_up()
+    membership.call_the_roll()
     Dispatcher.start(node, node.dispatcher)
     Watcher.start(node, node.watcher)
-    keeper.Keeper.start(node, node.keeper)
+    Keeper.start(node, node.keeper, membership)
     Janitor.start(node, node.janitor)
 
 
@@ -43,6 +49,7 @@ class Shutdown:
         self._patience = now + seconds - min(_LAST_WRITES_SECONDS, seconds / 5)
         self._deadline = now + max(seconds, _LEAST_SECONDS)
         node.stopping = True
+        node.keeper.tell(WAKE)
         for run in node.live_runs():
             run.request_stop(SHUTDOWN)
         try:
@@ -82,8 +89,9 @@ class Shutdown:
 
     def _stop_actors(self) -> None:
         node = self._node
+        node.emit(EventKind.SHUTDOWN)
         node.closed.set()
-        for post in (node.dispatcher, node.watcher, node.keeper, node.janitor):
+        for post in (node.dispatcher, node.watcher, node.keeper, node.janitor, node.notifier):
             post.tell(WAKE)
             if post.thread is not None:
                 post.thread.join(max(0, self._deadline - time.monotonic()))
@@ -94,6 +102,7 @@ class Shutdown:
             # With a run still in our name, the row must stay for others to find us dead.
             if all(holder != node.id for _, _, holder, _ in runs.owned(tx)):
                 leases.remove(tx, [node.id])
+                catalog.revise(tx)
         until = min(self._deadline, time.monotonic() + _SWEEP_SECONDS)
         for _ in history.sweep(node.store):
             if time.monotonic() > until:

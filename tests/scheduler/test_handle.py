@@ -39,7 +39,7 @@ def test_cancel(start, clock):
 
 def test_bad_requests_name_the_cause(start):
     scheduler = start(recorder([]))
-    with pytest.raises(NotFoundError, match="Did you mean 'tick'"):
+    with pytest.raises(NotFoundError, match="did you mean 'tick'"):
         scheduler.run_now("tik")
     with pytest.raises(OperationError, match=r"data\['when'\]"):
         scheduler.run_now("tick", {"when": object()})

@@ -189,3 +189,40 @@ def test_retry_refuses_what_would_repeat_work(start):
         scheduler.retry(scheduler.run_now("fine").wait(10).id)
     with pytest.raises(NotFoundError):
         scheduler.retry("nothing")
+
+
+def test_a_commit_that_returns_early_on_cancelled_is_still_owed(start, clock):
+    log = []
+
+    def commit(self, batch, result):
+        self.run.sleep(10)
+        if not self.run.cancelled:
+            log.append("commit")
+
+    work = batch_job([1], lambda self, batch: log.append("process"), commit_batch=commit)
+    with start(work) as first:
+        first.run_now(work)
+        clock.advance(5)
+    start(work)
+    clock.advance(10)
+    assert log == ["process", "commit"]
+
+
+@pytest.mark.parametrize("store_url", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("recover", ["restart", "no"])
+def test_a_run_cut_off_in_on_run_end_is_not_done_again(start, hang, recover):
+    done, ends = [], []
+
+    def on_run_end(self, info):
+        ends.append(info.state)
+        if len(ends) == 1:
+            hang()
+
+    work = batch_job([1, 2], lambda self, batch: done.append(batch), on_run_end=on_run_end)
+    first = start(work, recover=recover)
+    first.run_now(work)
+    hang.reached()
+    first._node.store.backend.vanish(first._node.id)  # to others, it is dead
+    second = start(work, recover=recover)
+    eventually(lambda: states(second, work) == ["succeeded"])
+    assert (done, ends) == ([1, 2], ["succeeded", "succeeded"])

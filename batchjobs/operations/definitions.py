@@ -1,0 +1,98 @@
+"""Stores jobs that are defined as data."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+from batchjobs.errors import JobError
+from batchjobs.jobs.definition import name_taken
+from batchjobs.model.events import EventKind
+from batchjobs.model.records import StoredDefinition
+from batchjobs.operations import job_commands
+from batchjobs.operations.run_commands import checked_data
+from batchjobs.settings import normal_key
+from batchjobs.store import Store, catalog
+from batchjobs.store.catalog import JobRecord
+from batchjobs.supervisor.changes import Changes
+from batchjobs.triggers import Trigger, format_duration
+from batchjobs.triggers.validation import did_you_mean, shown
+
+
+class Registry:
+    """The jobs whose code is registered: each one's normal key and dotted path."""
+
+    def __init__(self, paths: Mapping[str, str]) -> None:
+        self.paths = paths
+        self._by_path: dict[str, list[str]] = {}
+        self._by_class: dict[str, list[str]] = {}
+        for key, path in paths.items():
+            self._by_path.setdefault(path, []).append(key)
+            self._by_class.setdefault(path.rpartition(".")[2], []).append(key)
+
+    def find(self, name: str) -> str:
+        """By key, dotted path or last segment. Nothing is ever imported."""
+        if normal_key(name) in self.paths:
+            return normal_key(name)
+        last = name.replace("$", ".").rpartition(".")[2]
+        keys = self._by_path.get(name) or self._by_class.get(last, [])
+        if len(keys) == 1:
+            return keys[0]
+        if keys:
+            raise JobError(f"{shown(name)} could be any of {', '.join(keys[:9])}; give the key")
+        hint = did_you_mean(last, [*self.paths, *self._by_class])
+        raise JobError(f"{shown(name)} is not a job that the program has registered{hint}")
+
+
+def define(job: JobRecord, key: str, definition: StoredDefinition, changes: Changes) -> None:
+    """The rest of the job's row is a first guess, until a node with its code has read it."""
+    settings, is_code = definition.settings, job.job == definition.code
+    job.key, job.removed = key, False
+    if settings or not is_code:
+        job.definition = definition.text()
+        job.description = settings.get("description")
+    if not is_code:
+        job.transient = not settings.get("durable")
+        job.dedup = settings.get("job-dedup-strategy", "drop")
+        job.max_unfinished = max(job.max_unfinished, 100)
+    changes.edit_job(job)
+    changes.note(EventKind.JOB_ADDED, job)
+
+
+def as_stored(code: str, settings: Mapping[str, Any]) -> StoredDefinition:
+    plain = {
+        normal_key(name): format_duration(value) if isinstance(value, timedelta) else value
+        for name, value in settings.items()
+    }
+    return StoredDefinition(code, checked_data(plain, "settings"))
+
+
+def add_as_data(
+    store: Store,
+    now: datetime,
+    key: str,
+    definition: StoredDefinition,
+    triggers: Sequence[Trigger],
+    replace: bool,
+) -> Changes:
+    """Adding the very same job again, as at each start of a program, changes nothing."""
+    name, changes = normal_key(key), Changes(now)
+    with store.write() as tx:
+        old = catalog.load(tx, [name]).get(name)
+        job = old or JobRecord(name, key)
+        wanted = {
+            job_commands.stored_name(job, t.key): t for t in map(job_commands.named, triggers)
+        }
+        if old and not old.removed and not replace:
+            specs = {n: record.spec for n, record in old.triggers.items()}
+            if old.definition != definition.text() or any(
+                specs.get(n) != trigger.to_json() for n, trigger in wanted.items()
+            ):
+                raise name_taken(old.key)
+        define(job, key, definition, changes)
+        for record in job.triggers.values():
+            if replace and record.added and record.spec and record.name not in wanted:
+                changes.edit_trigger(record.retire())
+        for trigger in wanted.values():
+            job_commands.put_trigger(job, changes, trigger)
+        changes.write(tx)
+    return changes

@@ -1,0 +1,1 @@
+"""Jobs as data, in the JSON form of Quartz's job-scheduling-data schema."""

@@ -1,0 +1,197 @@
+"""Loads a document, whole or not at all."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from pydantic import AwareDatetime, TypeAdapter, ValidationError
+
+from batchjobs.errors import BatchJobsError, DocumentError, JobError, ScheduleError
+from batchjobs.jobs.definition import check_key
+from batchjobs.model.records import StoredDefinition
+from batchjobs.operations import job_commands
+from batchjobs.operations.definitions import Registry, define
+from batchjobs.operations.documents import triggers
+from batchjobs.operations.documents.schema import Document, JobEntry, TriggerEntry
+from batchjobs.operations.lookup import DEFAULT_GROUP
+from batchjobs.settings import Snapshot, normal_key
+from batchjobs.store import Store, catalog
+from batchjobs.store.catalog import JobRecord
+from batchjobs.supervisor.changes import Changes
+from batchjobs.triggers import Trigger
+
+Check = Callable[[Iterable[tuple[str, str]]], None]
+"""Raises SettingsError if a (key, stored definition) could not run."""
+
+_INSTANT: TypeAdapter[datetime | None] = TypeAdapter(AwareDatetime | None)
+_ENOUGH_FAULTS = 100
+
+
+class _NewJob(NamedTuple):
+    path: str
+    key: str
+    definition: StoredDefinition
+
+
+class _NewTrigger(NamedTuple):
+    path: str
+    jobs: list[str]
+    """The normal keys that its job may have, likeliest first."""
+    trigger: Trigger
+    origin: datetime | None
+
+
+def load(
+    store: Store,
+    now: datetime,
+    document: Document,
+    registry: Registry,
+    snapshot: Snapshot,
+    check: Check | None = None,
+) -> Changes:
+    loading = _Loading(document, now)
+    new_jobs = loading.read_jobs(registry)
+    new_triggers = list(loading.read_triggers(new_jobs, snapshot))
+    loading.stop_on_faults()
+    if check is not None:
+        try:
+            check((job.key, job.definition.text()) for job in new_jobs.values())
+        except BatchJobsError as error:
+            raise DocumentError.listing([str(error)]) from None
+    with store.write() as tx:
+        names = {*new_jobs, *(name for new in new_triggers for name in new.jobs)}
+        loading.apply(catalog.load(tx, names), new_jobs, new_triggers)
+        loading.stop_on_faults()
+        loading.changes.write(tx)
+    return loading.changes
+
+
+class _Loading:
+    def __init__(self, document: Document, now: datetime) -> None:
+        self.changes = Changes(now)
+        self._document = document
+        self._faults: list[str] = []
+
+    def stop_on_faults(self) -> None:
+        if self._faults:
+            raise DocumentError.listing(self._faults)
+
+    @contextlib.contextmanager
+    def _at(self, path: str) -> Iterator[None]:
+        try:
+            yield
+        except (JobError, ScheduleError, OverflowError) as error:
+            problems = [p for p in getattr(error, "problems", ()) if p.path]
+            found = [f"{path}.{triggers.field_of(p.path[0])}: {p.message}" for p in problems]
+            self._faults += found or [f"{path}: {error}"]
+        if len(self._faults) > _ENOUGH_FAULTS:
+            self.stop_on_faults()
+
+    def read_jobs(self, registry: Registry) -> dict[str, _NewJob]:
+        jobs: dict[str, _NewJob] = {}
+        for index, entry in enumerate(self._document.jobs):
+            path, code = f"jobs[{index}]", ""
+            with self._at(f"{path}.jobClass"):
+                code = registry.find(entry.job_class or entry.name or "")
+            with self._at(f"{path}.name"):
+                key = _key(entry.group, entry.name or (entry.job_class or "").rpartition(".")[2])
+                check_key(key)
+                if first := jobs.get(normal_key(key)):
+                    raise JobError(f"{key} is also {first.path}")
+                jobs[normal_key(key)] = _NewJob(path, key, StoredDefinition(code, _settings(entry)))
+        return jobs
+
+    def read_triggers(self, jobs: dict[str, _NewJob], snapshot: Snapshot) -> Iterator[_NewTrigger]:
+        for path, entry in self._trigger_entries():
+            with self._at(path):
+                trigger = triggers.read_trigger(entry, self.changes.now)
+                with self._at(f"{path}.calendarName"):
+                    trigger = trigger.resolved(snapshot.framework.time_zone, snapshot.calendars)
+                    with self._at(path):
+                        trigger.check_can_fire()
+                yield _NewTrigger(
+                    path, _jobs_of(entry, jobs), job_commands.named(trigger), _origin(entry)
+                )
+
+    def _trigger_entries(self) -> Iterator[tuple[str, TriggerEntry]]:
+        document = self._document
+        lists: dict[str, Iterable[TriggerEntry]] = {
+            "simpleTriggers": document.simple_triggers,
+            "cronTriggers": document.cron_triggers,
+            "calendarIntervalTriggers": document.calendar_interval_triggers,
+        }
+        for name, entries in lists.items():
+            yield from ((f"{name}[{index}]", entry) for index, entry in enumerate(entries))
+
+    def apply(
+        self,
+        stored: dict[str, JobRecord],
+        jobs: dict[str, _NewJob],
+        new_triggers: list[_NewTrigger],
+    ) -> None:
+        seen: dict[tuple[str, str], str] = {}
+        for name, new in jobs.items():
+            exists = name in stored and not stored[name].removed
+            if self._may_write(new.path, f"the job {new.key}", exists):
+                record = stored.setdefault(name, JobRecord(name, new.key))
+                define(record, new.key, new.definition, self.changes)
+        for path, candidates, trigger, origin in new_triggers:
+            job = next(
+                (stored[n] for n in candidates if n in stored and not stored[n].removed), None
+            )
+            if job is None:
+                self._faults.append(f"{path}.jobName: there is no job {candidates[0]!r}")
+                continue
+            name = job_commands.stored_name(job, trigger.key)
+            if seen.setdefault((job.job, name), path) != path:
+                self._faults.append(f"{path}.name: {name} is also {seen[job.job, name]}")
+            elif self._may_write(path, f"the trigger {name}", job.has_trigger(name)):
+                job_commands.put_trigger(job, self.changes, trigger, origin)
+                self.changes.edit_job(job)
+
+    def _may_write(self, path: str, what: str, exists: bool) -> bool:
+        directives = self._document.processing_directives
+        if not exists or directives.overwrite_existing_data:
+            return True
+        if not directives.ignore_duplicates:
+            self._faults.append(f"{path}: {what} exists, and overwriteExistingData is false")
+        return False
+
+
+def _key(group: str | None, name: str) -> str:
+    """An empty group, which `export` writes for a job that has none, is not DEFAULT."""
+    return name if group == "" else f"{group or DEFAULT_GROUP}/{name}"
+
+
+def _jobs_of(entry: TriggerEntry, jobs: dict[str, _NewJob]) -> list[str]:
+    if not entry.job_name:
+        if len(jobs) != 1:
+            raise JobError("jobName is required unless the document has exactly one job")
+        return list(jobs)
+    keys = [_key(entry.job_group, entry.job_name)]
+    if not keys[0].isprintable():
+        raise JobError("jobName and jobGroup should be printable text")
+    if (entry.job_group or DEFAULT_GROUP).upper() == DEFAULT_GROUP:
+        keys.append(entry.job_name)
+    return [normal_key(key) for key in keys]
+
+
+def _origin(entry: TriggerEntry) -> datetime | None:
+    try:
+        return _INSTANT.validate_python(triggers.read_time(entry.first_slot))
+    except ValidationError:
+        raise ScheduleError("firstSlot should be a time with an offset") from None
+
+
+def _settings(entry: JobEntry) -> dict[str, Any]:
+    quartz_defaults = {"job-dedup-strategy": "run-concurrent"}
+    ours = quartz_defaults if entry.settings is None else entry.settings
+    fields = {
+        "description": entry.description,
+        "durable": entry.durability,
+        "recover": "no" if entry.recover is False else None,
+        "data": entry.job_data_map or None,
+    }
+    given = {key: value for key, value in fields.items() if value is not None}
+    return {normal_key(key): value for key, value in ours.items()} | given

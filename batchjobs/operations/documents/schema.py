@@ -1,0 +1,185 @@
+"""The document's form, and reading one."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    StrictInt,
+    ValidationError,
+    model_validator,
+)
+from pydantic.alias_generators import to_camel
+
+from batchjobs.errors import DocumentError
+from batchjobs.triggers.validation import did_you_mean
+
+MAX_BYTES = 64 * 2**20
+MAX_ENTRIES = 100_000
+
+Source = str | os.PathLike[str] | Mapping[str, Any]
+
+
+def _as_mapping(value: Any) -> Any:
+    if not isinstance(value, list):
+        return value
+    if not all(isinstance(e, dict) and "key" in e and e.keys() <= {"key", "value"} for e in value):
+        raise ValueError('each entry should be {"key": ..., "value": ...}')
+    data = {str(entry["key"]): entry.get("value") for entry in value}
+    if len(data) < len(value):
+        raise ValueError("has the same key twice")
+    return data
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+DataMap = Annotated[dict[str, JsonValue], BeforeValidator(_as_mapping)]
+Number = Annotated[int, BeforeValidator(_not_boolean), Field(lt=10**15)]
+Time = Annotated[Any, BeforeValidator(_not_boolean)]
+
+
+class _Form(BaseModel):
+    """Null means absent, and `jobName`, `job-name` and `job_name` are one field."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel, str_strip_whitespace=True, allow_inf_nan=False, frozen=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_fields(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            raise ValueError("should be an object")
+        names = {name.replace("_", ""): to_camel(name) for name in cls.model_fields}
+        fields = {}
+        for written, value in given.items():
+            name = names.get(str(written).lower().replace("-", "").replace("_", ""))
+            if value is None or str(written).startswith("$"):
+                continue
+            if name is None:
+                raise ValueError(f"{written!r} is unknown{did_you_mean(written, names.values())}")
+            if name in fields:
+                raise ValueError(f"has {name} twice")
+            fields[name] = value
+        return fields
+
+
+class Directives(_Form):
+    overwrite_existing_data: bool = True
+    ignore_duplicates: bool = False
+
+
+class JobEntry(_Form):
+    name: str | None = None
+    group: str | None = None
+    description: str | None = None
+    job_class: str | None = None
+    durability: bool | None = None
+    recover: bool | None = None
+    job_data_map: DataMap = {}
+    settings: dict[str, JsonValue] | None = None
+    """Ours. With it, our defaults hold in place of Quartz's."""
+
+
+class TriggerEntry(_Form):
+    name: str | None = None
+    group: str | None = None
+    description: str | None = None
+    job_name: str | None = None
+    job_group: str | None = None
+    priority: Number | None = None
+    calendar_name: str | None = None
+    job_data_map: DataMap = {}
+    start_time: Time = None
+    start_time_seconds_in_future: Number | None = None
+    end_time: Time = None
+    misfire_instruction: str | StrictInt | None = None
+    time_zone: str | None = None
+    settings: dict[str, JsonValue] | None = None
+    """Ours: the keys of a trigger's table that Quartz has no field for."""
+    first_slot: Time = None
+    """Ours: a slot that the interval's grid passes through."""
+
+
+class SimpleEntry(TriggerEntry):
+    repeat_count: Annotated[Number, Field(ge=-1)] = 0
+    repeat_interval: Annotated[float, BeforeValidator(_not_boolean), Field(ge=0, lt=1e13)] = 0
+
+
+class CronEntry(TriggerEntry):
+    cron_expression: str
+
+
+class CalendarIntervalEntry(TriggerEntry):
+    repeat_interval: Annotated[Number, Field(ge=1)] = 1
+    repeat_interval_unit: Annotated[
+        Literal["MILLISECOND", "SECOND", "MINUTE", "HOUR", "DAY", "WEEK"],
+        BeforeValidator(lambda unit: str(unit).upper()),
+    ] = "DAY"
+
+
+class Document(_Form):
+    version: str | float | None = None
+    processing_directives: Directives = Directives.model_validate({})
+    jobs: list[JobEntry] = []
+    simple_triggers: list[SimpleEntry] = []
+    cron_triggers: list[CronEntry] = []
+    calendar_interval_triggers: list[CalendarIntervalEntry] = []
+
+
+def read(source: Source) -> Document:
+    given = source if isinstance(source, Mapping) else _read_file(source)
+    lists = given.values() if isinstance(given, Mapping) else ()
+    if any(isinstance(entries, list) and len(entries) > MAX_ENTRIES for entries in lists):
+        raise DocumentError(f"A list in a document holds at most {MAX_ENTRIES:,}. Split it.")
+    try:
+        return Document.model_validate(given)
+    except ValidationError as error:
+        faults = [
+            f"{_path(e['loc'])}: {e['msg'].removeprefix('Value error, ')}" for e in error.errors()
+        ]
+    raise DocumentError.listing(faults)
+
+
+def parse(content: bytes, origin: str) -> Any:
+    if len(content) > MAX_BYTES:
+        raise DocumentError(f"{origin} is larger than {MAX_BYTES // 2**20} MB. Split it.")
+    try:
+        return json.loads(content, object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError) as error:
+        raise DocumentError(f"{origin} is not valid JSON: {error}") from None
+
+
+def _read_file(source: str | os.PathLike[str]) -> Any:
+    if not isinstance(source, str | os.PathLike) or str(source).lstrip().startswith("{"):
+        raise DocumentError("load() takes a path or a mapping. Pass JSON text to json.loads first.")
+    try:
+        with Path(source).open("rb") as file:
+            return parse(file.read(MAX_BYTES + 1), str(source))
+    except OSError as error:
+        raise DocumentError(f"Cannot read {source}: {error.strerror}.") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        ((name, _),) = Counter(name for name, _ in pairs).most_common(1)
+        raise ValueError(f"an object has {name!r} twice")
+    return fields
+
+
+def _path(location: tuple[int | str, ...]) -> str:
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in location[:4])
+    return "".join(steps).lstrip(".") or "the document"

@@ -1,0 +1,151 @@
+"""A trigger as an entry of a document, in both directions."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from batchjobs.errors import ScheduleError
+from batchjobs.operations.documents.schema import (
+    CalendarIntervalEntry,
+    CronEntry,
+    SimpleEntry,
+    TriggerEntry,
+)
+from batchjobs.store.catalog import TriggerRecord
+from batchjobs.triggers import Cron, Interval, Once, Trigger, trigger_from_table
+
+_MILLISECOND = timedelta(milliseconds=1)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+_FIELD_OF = {
+    "name": "name",
+    "group": "group",
+    "description": "description",
+    "priority": "priority",
+    "start": "startTime",
+    "end": "endTime",
+    "time-zone": "timeZone",
+    "cron": "cronExpression",
+}
+"""The keys of a trigger's table that an entry holds as they are."""
+_FIELD_BEHIND = _FIELD_OF | {
+    "at": "startTime",
+    "schedule-interval": "repeatInterval",
+    "repeat": "repeatCount",
+    "misfire": "misfireInstruction",
+    "calendar": "calendarName",
+    "data": "jobDataMap",
+}
+_SIMPLE_BY_NUMBER = {
+    -1: "ignore",
+    0: "smart-policy",
+    1: "fire-now",
+    2: "now-existing",
+    3: "now-remaining",
+    4: "next-remaining",
+    5: "next-existing",
+}
+_OTHER_BY_NUMBER = {-1: "ignore", 0: "smart-policy", 1: "fire-once-now", 2: "do-nothing"}
+_AS_OUR_RULE = {
+    "smart_policy": "fire-once",
+    "fire_once_now": "fire-once",
+    "do_nothing": "skip",
+    "ignore_misfire_policy": "fire-all",
+}
+
+
+def read_trigger(entry: TriggerEntry, now: datetime) -> Trigger:
+    """Raises ScheduleError; `field_of` says where each of its problems lies."""
+    start = read_time(entry.start_time)
+    if entry.start_time_seconds_in_future is not None:
+        start = now + timedelta(seconds=entry.start_time_seconds_in_future)
+    table = {
+        "name": entry.name or None,
+        "group": entry.group or None,
+        "description": entry.description,
+        "priority": entry.priority,
+        "calendar": entry.calendar_name or None,
+        "data": entry.job_data_map,
+        "start": start,
+        "end": read_time(entry.end_time),
+        "time-zone": entry.time_zone or None,
+        "misfire": _misfire(entry),
+    }
+    table |= _timing(entry, start or now)
+    ours = {key.replace("_", "-"): value for key, value in (entry.settings or {}).items()}
+    return trigger_from_table(ours | {k: v for k, v in table.items() if v is not None})
+
+
+def field_of(key: object) -> str:
+    name = str(key).replace("_", "-")
+    return _FIELD_BEHIND.get(name, f"settings.{name}")
+
+
+def read_time(value: Any) -> Any:
+    """Epoch milliseconds become a time; anything else is for the trigger to judge."""
+    if isinstance(value, str) and value.strip().isdecimal() and 10 < len(value) < 20:
+        value = int(value)
+    if not isinstance(value, int | float):
+        return value
+    try:
+        return _EPOCH + _MILLISECOND * value
+    except (OverflowError, ValueError):
+        raise ScheduleError(f"{value} is not a time in epoch milliseconds") from None
+
+
+def _timing(entry: TriggerEntry, start: Any) -> dict[str, Any]:
+    is_quartz = entry.settings is None
+    if isinstance(entry, CronEntry):
+        return {"cron": entry.cron_expression, "cron-dialect": "quartz" if is_quartz else None}
+    if isinstance(entry, CalendarIntervalEntry):
+        return {"schedule-interval": f"{entry.repeat_interval} {entry.repeat_interval_unit}S"}
+    assert isinstance(entry, SimpleEntry)
+    if entry.repeat_count == 0 and (is_quartz or not entry.repeat_interval):
+        return {"at": start, "start": None}
+    timing = {
+        "schedule-interval": _MILLISECOND * entry.repeat_interval,
+        "repeat": None if entry.repeat_count == -1 else entry.repeat_count,
+    }
+    # Quartz counts elapsed time, and our whole days follow the wall clock; in UTC they agree.
+    return timing | {"time-zone": "UTC"} if is_quartz and not entry.time_zone else timing
+
+
+def _misfire(entry: TriggerEntry) -> Any:
+    given = entry.misfire_instruction
+    if isinstance(given, int):
+        by_number = _SIMPLE_BY_NUMBER if isinstance(entry, SimpleEntry) else _OTHER_BY_NUMBER
+        given = by_number.get(given, str(given))
+    if not given and entry.settings is None:
+        given = "smart-policy"
+    if given and isinstance(entry, CalendarIntervalEntry):  # it misfires as a cron trigger does
+        word = given.lower().replace("-", "_").removeprefix("misfire_instruction_")
+        return _AS_OUR_RULE.get(word, given)
+    return given or None
+
+
+def write_trigger(record: TriggerRecord) -> tuple[str, dict[str, Any]]:
+    """The list that it belongs in, and its entry."""
+    trigger = record.trigger
+    table = trigger.to_table()
+    entry = {field: table.pop(key) for key, field in _FIELD_OF.items() if key in table}
+    if trigger.quartz_misfire:
+        table.pop("misfire", None)
+        entry["misfireInstruction"] = trigger.quartz_misfire
+    if isinstance(trigger, Interval):
+        del table["schedule-interval"]
+        milliseconds = trigger.schedule_interval / _MILLISECOND
+        entry["repeatInterval"] = int(milliseconds) if milliseconds.is_integer() else milliseconds
+        entry["repeatCount"] = table.pop("repeat", -1)
+        if trigger.start is None and trigger.repeat is None and record.position.first_slot:
+            entry["firstSlot"] = record.position.first_slot.isoformat()
+    elif isinstance(trigger, Once):
+        if "startTime" in entry:
+            table["start"] = entry["startTime"]
+        entry["startTime"], entry["repeatCount"] = table.pop("at"), 0
+    if record.data:
+        entry["jobDataMap"] = data_map(record.data)
+    entry["settings"] = table
+    return "cronTriggers" if isinstance(trigger, Cron) else "simpleTriggers", entry
+
+
+def data_map(data: dict[str, Any]) -> list[dict[str, Any]]:
+    return [{"key": key, "value": value} for key, value in data.items()]

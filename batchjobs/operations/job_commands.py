@@ -1,0 +1,142 @@
+"""Pausing, cancelling and removing jobs, and changing their triggers."""
+
+import contextlib
+import hashlib
+import json
+from collections.abc import Iterator
+from datetime import datetime
+
+from batchjobs.errors import OperationError
+from batchjobs.model.events import EventKind
+from batchjobs.operations.lookup import find_job, find_trigger
+from batchjobs.settings import normal_key
+from batchjobs.store import Store, catalog
+from batchjobs.store.catalog import JobRecord
+from batchjobs.supervisor.changes import Changes
+from batchjobs.supervisor.schedules import reschedule
+from batchjobs.triggers import Trigger
+
+_JOBS_PER_TRANSACTION = 250
+
+
+@contextlib.contextmanager
+def _changing(store: Store, now: datetime, key: str) -> Iterator[tuple[JobRecord, Changes]]:
+    with store.write() as tx:
+        job, changes = find_job(tx, key, backlog=True), Changes(now)
+        yield job, changes
+        changes.edit_job(job)
+        changes.write(tx)
+
+
+def pause_all(store: Store, paused: bool) -> None:
+    with store.write() as tx:
+        catalog.pause_all(tx, paused)
+
+
+def pause_job(store: Store, now: datetime, key: str) -> Changes:
+    """Hold its slots and its present runs. A run that is asked for later goes ahead."""
+    with _changing(store, now, key) as (job, changes):
+        job.paused = True
+        for run in job.runs:
+            changes.edit(run).paused = True
+        changes.note(EventKind.JOB_PAUSED, job)
+    return changes
+
+
+def cancel_job(store: Store, now: datetime, key: str) -> Changes:
+    with _changing(store, now, key) as (job, changes):
+        job.cancelled = True
+        for run in list(job.runs):
+            changes.cancel(job, run, "the job was cancelled")
+        changes.note(EventKind.JOB_CANCELLED, job)
+    return changes
+
+
+def resume_job(store: Store, now: datetime, key: str) -> Changes:
+    with _changing(store, now, key) as (job, changes):
+        job.paused = job.cancelled = False
+        for run in job.runs:
+            changes.edit(run).paused = False
+        changes.note(EventKind.JOB_RESUMED, job)
+    return changes
+
+
+def remove_job(store: Store, now: datetime, key: str) -> Changes:
+    with _changing(store, now, key) as (job, changes):
+        changes.remove(job)
+    return changes
+
+
+def clear(store: Store, now: datetime) -> Iterator[Changes]:
+    """Yields after each transaction."""
+    with store.read() as tx:
+        names = catalog.keys(tx)
+    for at in range(0, len(names), _JOBS_PER_TRANSACTION):
+        with store.write() as tx:
+            changes, piece = Changes(now), names[at : at + _JOBS_PER_TRANSACTION]
+            for job in catalog.load(tx, piece, backlog=True).values():
+                changes.remove(job)
+            changes.write(tx)
+        yield changes
+
+
+def add_trigger(store: Store, now: datetime, key: str, trigger: Trigger, replace: bool) -> Changes:
+    """`trigger` is named, and has its zone and calendar resolved."""
+    with _changing(store, now, key) as (job, changes):
+        name = stored_name(job, trigger.key)
+        if job.has_trigger(name) and not replace:
+            raise OperationError(
+                f"{job.key} already has a trigger {name!r}. Choose another name, or pass "
+                "replace=True."
+            )
+        put_trigger(job, changes, trigger)
+    return changes
+
+
+def pause_trigger(store: Store, now: datetime, key: str, name: str, paused: bool) -> Changes:
+    with _changing(store, now, key) as (job, changes):
+        record = changes.edit_trigger(find_trigger(job, name))
+        record.paused = paused
+        kind = EventKind.TRIGGER_PAUSED if paused else EventKind.TRIGGER_RESUMED
+        changes.note(kind, job, record.name)
+    return changes
+
+
+def remove_trigger(store: Store, now: datetime, key: str, name: str) -> Changes:
+    with _changing(store, now, key) as (job, changes):
+        record = changes.edit_trigger(find_trigger(job, name))
+        changes.note(EventKind.TRIGGER_REMOVED, job, record.name)
+        if job.transient and sum(map(job.has_trigger, job.triggers)) == 1:
+            # It stays as a finished trigger, which takes the job with it once its runs have ended.
+            record.position = record.position._replace(next_slot=None)
+        else:
+            record.retire()
+        changes.remove_if_spent(job)
+    return changes
+
+
+def named(trigger: Trigger) -> Trigger:
+    """One without a name is named by its content, so that adding it at every start adds one."""
+    if trigger.name is not None:
+        return trigger
+    content = trigger.to_json() + json.dumps(trigger.data, sort_keys=True)
+    digest = hashlib.sha256(content.encode()).hexdigest()
+    return trigger.model_copy(update={"name": f"trigger-{digest[:12]}"})
+
+
+def put_trigger(
+    job: JobRecord, changes: Changes, trigger: Trigger, origin: datetime | None = None
+) -> None:
+    name = stored_name(job, trigger.key)
+    changed = reschedule(job, name, trigger, changes.now, origin)
+    record = job.triggers[name]
+    if changed or record.added or trigger.data:  # else it stays with the settings that gave it
+        record.added, record.data = True, dict(trigger.data)
+        changes.edit_trigger(record)
+        changes.note(EventKind.TRIGGER_ADDED, job, name)
+
+
+def stored_name(job: JobRecord, key: str | None) -> str:
+    assert key is not None
+    wanted = normal_key(key)
+    return next((name for name in job.triggers if normal_key(name) == wanted), key)

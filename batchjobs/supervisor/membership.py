@@ -1,0 +1,96 @@
+"""This node among the others: its lease, the jobs that it offers to run, and who else is there."""
+
+import time
+from collections.abc import Collection
+
+from batchjobs.jobs.stop import LEASE_LOST
+from batchjobs.store import catalog, leases, runs
+from batchjobs.store.leases import Peer
+from batchjobs.supervisor import placement, takeover
+from batchjobs.supervisor.lease import Lease
+from batchjobs.supervisor.messages import Visit
+from batchjobs.supervisor.node import Node
+
+_AFTER_OUTAGE_SECONDS = 3.0
+
+
+class Membership:
+    """Used by the keeper alone."""
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._offered: tuple[object, bool] | None = None
+        self._seen: dict[str, int] | None = None
+        self._patient_until = 0.0
+
+    def keep_up(self) -> None:
+        """Renew the lease when it is time, and at once when what we offer has changed."""
+        node = self._node
+        offer = node.definitions, node.takes_work
+        is_new = (
+            not self._offered or self._offered[0] is not offer[0] or self._offered[1] != offer[1]
+        )
+        if is_new or node.lease.has_used(1 / 3):
+            self._renew(list(offer[0]) if offer[1] else [], is_new)
+            self._offered = offer
+
+    def _renew(self, jobs: list[str], is_new: bool) -> None:
+        """Runs that were taken meanwhile are stopped before any may go on under the new lease."""
+        node, mark = self._node, Lease.mark()
+        live, length = node.live_runs(), node.snapshot.framework.lease
+        node.store.backend.appear(node.id)
+        with node.store.write() as tx:
+            if is_new or not leases.renew(tx, node.id, length):
+                leases.offer(tx, node.id, length, jobs, catalog.revise(tx))
+            tokens = {run_id: token for run_id, _, _, token in runs.owned(tx)} if live else {}
+        for run in live:
+            if tokens.get(run.record.id) != run.record.token:
+                run.request_stop(LEASE_LOST)
+        was_overdue = node.lease.overdue
+        node.lease.renewed(mark, length)
+        if was_overdue and self._offered:
+            # If the store was down, every lease has expired. Give the others time to renew theirs.
+            self._patient_until = time.monotonic() + _AFTER_OUTAGE_SECONDS
+        if was_overdue:
+            node.dispatcher.tell(Visit(None))
+
+    def call_the_roll(self) -> None:
+        node = self._node
+        follow_database_clock(node)
+        with node.store.read() as tx:
+            peers = leases.peers(tx)
+            dead = [peer for peer in peers if takeover.is_dead(node, peer)]
+            present = {p.id: p.revision for p in peers if p not in dead and not p.expired}
+            frozen = [peer for peer in peers if peer.expired and peer not in dead]
+            self._report_frozen(frozen, runs.owned(tx) if frozen else [])
+            offers = leases.offers(tx) if present != self._seen and len(present) > 1 else {}
+        if present != self._seen:
+            self._place({peer: offers.get(peer, ()) for peer in present})
+            self._seen = present
+        if dead and not node.stopping and time.monotonic() >= self._patient_until:
+            takeover.free_runs_of_the_dead(node)
+
+    def _place(self, offers: dict[str, Collection[str]]) -> None:
+        node, earlier = self._node, self._node.placement
+        preferred = placement.preferred_nodes(offers)
+        elsewhere = frozenset(job for job, best in preferred.items() if best != node.id)
+        node.placement = placement.Placement(frozenset(offers), elsewhere)
+        # What was queued for a node that has left is anyone's now.
+        somebody_left = not earlier.members <= node.placement.members
+        moved = (earlier.elsewhere ^ elsewhere) & node.definitions.keys()
+        node.dispatcher.tell(Visit(None if somebody_left else moved))
+
+    def _report_frozen(self, frozen: list[Peer], owned: list[tuple[str, str, str, int]]) -> None:
+        holders = {holder for _, _, holder, _ in owned} - {self._node.id}
+        if names := ", ".join(peer.id for peer in frozen if peer.id in holders):
+            text = f"{names} holds runs but does not renew its lease. Resume or end that process."
+            self._node.problems.report("frozen", text)
+        else:
+            self._node.problems.clear("frozen")
+
+
+def follow_database_clock(node: Node) -> None:
+    if node.store.backend.has_own_clock:
+        with node.store.read() as tx:
+            asked = time.monotonic()
+            node.clock.align(leases.database_time(tx), asked, time.monotonic())

@@ -1,0 +1,110 @@
+"""Which jobs this node runs: those in its code, and those in the store that name its code."""
+
+import dataclasses
+from collections.abc import Collection, Iterable
+
+from batchjobs.errors import SettingsError
+from batchjobs.jobs.definition import JobDefinition, name_taken
+from batchjobs.model.records import StoredDefinition
+from batchjobs.settings import normal_key, with_jobs
+from batchjobs.store import catalog
+from batchjobs.supervisor import schedules
+from batchjobs.supervisor.node import Node
+
+
+def add(node: Node, definitions: dict[str, JobDefinition], *, replace: bool) -> None:
+    """Take on new code."""
+    with node.roster_lock:
+        if not replace:
+            with node.store.read() as tx:
+                known = catalog.load(tx, definitions.keys() & node.definitions.keys())
+            for job in known.values():
+                if not job.removed:
+                    raise name_taken(job.key)
+        _take_on(node, definitions)
+        node.code.update(definitions)
+        schedules.publish(node, definitions, schedules.Mode.DEFINE)
+
+
+def refresh(node: Node, names: Collection[str] | None) -> None:
+    """Follow the store: take on jobs that were defined as data, and let removed ones go."""
+    with node.roster_lock:
+        with node.store.read() as tx:
+            rows = catalog.definitions(tx, names)
+        adopted, gone = {}, []
+        for name, key, text, removed in rows:
+            ours = node.definitions.get(name)
+            if removed and name not in node.live:
+                gone += [name] if ours else []
+            elif not removed and (ours is None or ours.stored != text):
+                if definition := _adoptable(node, name, key, text):
+                    adopted[name] = definition
+                elif ours and text:
+                    gone += [] if name in node.live else [name]
+        _let_go(node, gone)
+        try:
+            _take_on(node, adopted)
+        except SettingsError:
+            adopted = {name: d for name, d in adopted.items() if _take_on_alone(node, name, d)}
+        schedules.publish(node, adopted, schedules.Mode.UPDATE)
+
+
+def derive(node: Node, key: str, text: str) -> JobDefinition | None:
+    """The job that a stored definition describes, or None if its code is not here."""
+    stored = StoredDefinition.parse(text)
+    base = node.code.get(stored.code)
+    if base is None:
+        return None
+    is_base = normal_key(key) == stored.code
+    inherited = {normal_key(name): value for name, value in base.declared.settings.items()}
+    declared = dataclasses.replace(
+        base.declared,
+        key=key,
+        schedule=base.declared.schedule if is_base else (),
+        settings=inherited | stored.settings,
+    )
+    return JobDefinition(base.actor, declared, stored=text, added=base.added or not is_base)
+
+
+def check(node: Node, texts: Iterable[tuple[str, str]]) -> None:
+    """Raise SettingsError unless this node could run each (key, stored definition)."""
+    derived = (derive(node, key, text) for key, text in texts)
+    with_jobs(node.snapshot, [definition.declared for definition in derived if definition])
+
+
+def _adoptable(node: Node, name: str, key: str, text: str | None) -> JobDefinition | None:
+    definition = derive(node, key, text) if text else node.code.get(name)
+    if definition is None and text:
+        node.log.warn_once(
+            f"code {name}",
+            f"The stored job {key} needs the code of {StoredDefinition.parse(text).code!r}, which "
+            "this program did not register. It is kept; register that job, or remove this one.",
+        )
+    return definition
+
+
+def _take_on(node: Node, definitions: dict[str, JobDefinition]) -> None:
+    if definitions:
+        snapshot = with_jobs(node.snapshot, [d.declared for d in definitions.values()])
+        node.set_roster(snapshot, node.definitions | definitions)
+        for name in definitions:
+            node.problems.clear(f"definition {name}")
+
+
+def _take_on_alone(node: Node, name: str, definition: JobDefinition) -> bool:
+    try:
+        _take_on(node, {name: definition})
+    except SettingsError as error:
+        node.problems.report(f"definition {name}", f"{definition.declared.key} cannot run. {error}")
+        return False
+    return True
+
+
+def _let_go(node: Node, names: list[str]) -> None:
+    if names:
+        gone = set(names)
+        kept = {name: d for name, d in node.definitions.items() if name not in gone}
+        node.set_roster(with_jobs(node.snapshot, [], without=gone), kept)
+        for name in names:
+            if name in node.code and node.code[name].added:
+                del node.code[name]

@@ -1,0 +1,45 @@
+"""Frees the runs of nodes that have died."""
+
+from batchjobs.model.info import RunState
+from batchjobs.settings import JobSettings
+from batchjobs.store import Transaction, catalog, leases, runs
+from batchjobs.store.leases import Peer
+from batchjobs.supervisor.changes import Changes
+from batchjobs.supervisor.node import Node
+
+
+def is_dead(node: Node, peer: Peer) -> bool:
+    backend = node.store.backend
+    return peer.id != node.id and not backend.is_alive(peer.id, lease_expired=peer.expired)
+
+
+def free_runs_of_the_dead(node: Node) -> None:
+    with node.store.read() as tx:
+        if not any(_to_clear(node, tx)):
+            return
+    with node.store.write() as tx:
+        orphaned, forgotten = _to_clear(node, tx)
+        changes = Changes(node.clock.now())
+        for job in catalog.load(tx, orphaned).values():
+            config = node.snapshot.jobs.get(job.job)
+            for run in list(job.runs):
+                if run.state is RunState.RUNNING and run.node in orphaned[job.job]:
+                    changes.take_from_dead(job, run, config.settings if config else JobSettings())
+        changes.write(tx)
+        leases.remove(tx, forgotten)
+    for gone in forgotten:
+        node.store.backend.vanish(gone)
+    node.report(changes)
+
+
+def _to_clear(node: Node, tx: Transaction) -> tuple[dict[str, set[str]], set[str]]:
+    """The dead nodes that hold runs of each of our jobs, and those that hold no run at all."""
+    dead = {peer.id for peer in leases.peers(tx) if is_dead(node, peer)}
+    held = [(job, holder) for _, job, holder, _ in runs.owned(tx) if holder in dead]
+    unknown = {job for job, _ in held} - node.definitions.keys()
+    removed = {row[0] for row in catalog.definitions(tx, unknown) if row[3]} if unknown else ()
+    orphaned: dict[str, set[str]] = {}
+    for job, holder in held:
+        if job in node.definitions or job in removed:
+            orphaned.setdefault(job, set()).add(holder)
+    return orphaned, dead - {holder for _, holder in held}
