@@ -4,7 +4,7 @@ import json
 from abc import abstractmethod
 from collections.abc import Mapping
 from datetime import UTC, date, datetime, timedelta, tzinfo
-from typing import Any, ClassVar, Self, TypedDict
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypedDict
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, JsonValue, field_validator
@@ -74,6 +74,10 @@ class Trigger(Value):
     on_excluded: OnExcluded = "skip"
     data: dict[str, JsonValue] = Field(default_factory=dict, repr=False)
     description: str | None = None
+
+    if TYPE_CHECKING:  # which would otherwise derive a signature from the fields
+
+        def __init__(self, /, **fields: Any) -> None: ...
 
     @field_validator("misfire", mode="before")
     @classmethod

@@ -1,7 +1,7 @@
 """The kinds of trigger, and reading one from a table or from its stored form."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -24,23 +24,25 @@ OWN_FIELDS = {
 """The fields that each kind has and no other."""
 
 
-def foreign_fields(names: Collection[str]) -> set[str]:
-    """The fields of other kinds than the one that `names` mark, if they mark one."""
-    if KINDS.keys().isdisjoint(names):
-        return set()
-    return {field for key, own in OWN_FIELDS.items() if key not in names for field in own}
+def kind_of(fields: Mapping[str, Any]) -> str | None:
+    return next((key for key in KINDS if fields.get(key) is not None), None)
+
+
+def foreign_fields(fields: Mapping[str, Any]) -> set[str]:
+    """The fields of other kinds than the one that `fields` name, if they name one."""
+    kind = kind_of(fields)
+    return {name for key, own in OWN_FIELDS.items() if kind and key != kind for name in own}
 
 
 def trigger_from_fields(fields: Mapping[str, Any]) -> Trigger:
     """Raises InvalidTriggerError. The keys are fields' names, and a kind's None is as if absent."""
-    kinds = [key for key in KINDS if fields.get(key) is not None]
-    if not kinds:
+    if (kind := kind_of(fields)) is None:
         raise InvalidTriggerError.of("trigger", [Problem((), f"needs {KIND_KEYS}")])
-    foreign = foreign_fields(kinds[:1])
-    rule = f"cannot be used with {normal_key(kinds[0])}"
+    foreign = foreign_fields(fields)
+    rule = f"cannot be used with {normal_key(kind)}"
     if strays := [Problem((k,), rule) for k, v in fields.items() if k in foreign and v is not None]:
         raise InvalidTriggerError.of("trigger", strays)
-    return KINDS[kinds[0]].from_fields({k: v for k, v in fields.items() if k not in foreign})
+    return KINDS[kind].from_fields({k: v for k, v in fields.items() if k not in foreign})
 
 
 def trigger_from_table(table: Mapping[Any, Any]) -> Trigger:
