@@ -9,6 +9,7 @@ from batchjobs.errors import (
     ScheduleError,
     SettingsError,
     StoreError,
+    WorkerDiedError,
 )
 from batchjobs.jobs.actor import ScheduledJobActor
 from batchjobs.jobs.batch_actor import BatchProcessActor
@@ -54,6 +55,7 @@ __all__ = [
     "SettingsError",
     "StoreError",
     "Trigger",
+    "WorkerDiedError",
     "current_run",
     "job",
 ]

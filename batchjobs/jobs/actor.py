@@ -37,6 +37,7 @@ class ScheduledJobActor(pykka.ThreadingActor, Generic[SettingsT, BindingsT]):
 
     use_daemon_thread = True
     _required_hooks: ClassVar[tuple[str, ...]] = ("execute",)
+    _fetches: ClassVar[bool] = False
     _worker: Worker | None = None
 
     @classmethod

@@ -22,6 +22,7 @@ class BatchProcessActor(
     """Say what the batches are and how to process one. Any hook may be `async def`."""
 
     _required_hooks = ("fetch_all_batches", "process_batch")
+    _fetches = True
 
     def fetch_all_batches(
         self,

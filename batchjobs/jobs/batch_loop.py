@@ -34,16 +34,38 @@ class BatchLoop:
         self._codec = worker.run.job.codec
 
     def run(self) -> None:
-        worker, plan = self._worker, self._plan
-        while batch := worker.batch or worker.persist(plan.take):
+        worker, plan, run = self._worker, self._plan, self._run
+        run.enter_loop(worker)
+        while batch := worker.batch or worker.persist(self._take):
             worker.batch = batch
+            if run.loops < run.settings.concurrency:
+                run.grow()
             while batch.verdict is None and self._attempt(batch):
                 pass
+            if worker.batch is None:
+                return
             if batch.verdict is not None:
                 self._finish(batch)
             worker.batch = None
-        if plan.finished:
-            self._run.note_complete()
+        if not plan.remaining:
+            run.note_complete()
+
+    # Under the journal's lock, so that the last worker cannot leave as another gives a batch back.
+
+    def _take(self) -> PlannedBatch | None:
+        with self._journal.lock:
+            batch = self._plan.take()
+            if batch is None:
+                self._run.leave_loop()
+            return batch
+
+    def _leaves_as_surplus(self, batch: PlannedBatch) -> bool:
+        with self._journal.lock:
+            leaves = self._run.leave_loop(only_if_surplus=True)
+            if leaves:
+                self._plan.give_back(batch)
+                self._worker.batch = None
+            return leaves
 
     def _attempt(self, batch: PlannedBatch) -> bool:
         """Make one attempt. True if the next is to be made in place."""
@@ -52,7 +74,12 @@ class BatchLoop:
         if outcome is None:
             if batch.attempts > run.settings.retries:
                 return self._give_up(batch)
+            if worker.remote is not None and not run.stopping:
+                worker.proceed()
+                worker.remote.open()
             worker.proceed(self._ready_at)
+            if run.loops > run.settings.concurrency and self._leaves_as_surplus(batch):
+                return False
             if self._journal.is_older_than(run.settings.checkpoint_interval):
                 worker.persist(self._journal.flush)
             value = self._value(batch)
@@ -73,17 +100,27 @@ class BatchLoop:
         return self._follow(batch, self._checked(outcome, "process_batch", SUCCESS), None)
 
     def _ready_at(self) -> Uptime | None:
-        due, last = self._retry_due(), self._worker.processed_at
-        if last is None or not self._run.settings.batch_interval:
+        worker, settings = self._worker, self._run.settings
+        due, turnstile = self._retry_due(), self._run.turnstile
+        if settings.batch_interval and worker.processed_at is not None:
+            rested = worker.processed_at + settings.batch_interval
+            due = rested if due is None else max(due, rested)
+        due = self._if_ahead(due)
+        if settings.rate_limit is None or due is not None:
+            turnstile.leave(worker.signal)
             return due
-        rested = last + self._run.settings.batch_interval
-        return rested if due is None else max(due, rested)
+        return turnstile.try_pass(
+            worker.signal, self._clock.uptime(), settings.rate_limit.per_second
+        )
 
     def _retry_due(self) -> Uptime | None:
         batch = self._worker.batch
         if batch is None or batch.failed_at is None:
             return None
-        return self._run.uptime_at(batch.failed_at + self._delay(batch))
+        return self._if_ahead(self._run.uptime_at(batch.failed_at + self._delay(batch)))
+
+    def _if_ahead(self, due: Uptime | None) -> Uptime | None:
+        return due if due is not None and due > self._clock.uptime() else None
 
     def _delay(self, batch: PlannedBatch) -> timedelta:
         if batch.after is not None:

@@ -4,23 +4,37 @@ import math
 from collections.abc import Mapping
 from contextvars import ContextVar
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from batchjobs.errors import OperationError
 from batchjobs.jobs.result import as_delay
-
-if TYPE_CHECKING:
-    from batchjobs.jobs.worker import Worker
+from batchjobs.model.records import RunRecord
 
 current: ContextVar["RunContext"] = ContextVar("batchjobs_run")
+
+
+class Source(Protocol):
+    """A worker, or its guest in another process."""
+
+    attempt: int
+
+    @property
+    def record(self) -> RunRecord: ...
+    @property
+    def data(self) -> Mapping[str, Any]: ...
+    @property
+    def batch_id(self) -> str: ...
+    def notice_stop(self) -> bool: ...
+    def count(self, name: str, n: float) -> None: ...
+    def sleep(self, delay: timedelta) -> None: ...
 
 
 class RunContext:
     """One actor's view of its run."""
 
-    def __init__(self, worker: "Worker") -> None:
-        self._worker = worker
-        self._record = worker.run.record
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._record = source.record
 
     @property
     def id(self) -> str:
@@ -33,7 +47,7 @@ class RunContext:
     @property
     def data(self) -> Mapping[str, Any]:
         """The job's data, with the trigger's or the request's laid over it."""
-        return self._worker.run.data
+        return self._source.data
 
     @property
     def scheduled_at(self) -> datetime:
@@ -49,28 +63,27 @@ class RunContext:
     @property
     def attempt(self) -> int:
         """Which attempt at the current batch, fetch or commit this is, counted from 1."""
-        return self._worker.attempt
+        return self._source.attempt
 
     @property
     def batch_id(self) -> str:
         """An idempotency key for the current batch; outside a batch, for the run."""
-        batch, plan = self._worker.batch, self._worker.run.plan
-        return plan.ids_in_memory.get(batch.index, batch.id) if batch and plan else self.id
+        return self._source.batch_id
 
     @property
     def cancelled(self) -> bool:
         """Whether the job should stop. A hook that sees True and returns None has not finished."""
-        return self._worker.notice_stop()
+        return self._source.notice_stop()
 
     def count(self, name: str, n: float = 1) -> None:
         """Add to a total that is kept with the run."""
         if not (isinstance(name, str) and name.isprintable() and math.isfinite(n)):
             raise ValueError(f"count() takes a name and a finite number, not {name!r} and {n!r}")
-        self._worker.count(name, n if isinstance(n, int) else float(n))
+        self._source.count(name, n if isinstance(n, int) else float(n))
 
     def sleep(self, delay: timedelta | str | float) -> None:
         """Block on the scheduler's clock. Returns early, as if it saw `cancelled`, on a stop."""
-        self._worker.sleep(as_delay(delay))
+        self._source.sleep(as_delay(delay))
 
 
 def current_run() -> RunContext:

@@ -43,9 +43,13 @@ class JobDefinition:
     def codec(self) -> Codec:
         return Codec(_batch_type(self.actor))
 
-    @functools.cached_property
-    def has_closing_hooks(self) -> bool:
-        return _overrides(self.actor, "on_run_end") or _overrides(self.actor, "on_stop")
+    @property
+    def source(self) -> Job:
+        """The job as it can be sent to another process."""
+        return getattr(self.actor, "_function_job", self.actor)
+
+    def overrides(self, *hooks: str) -> bool:
+        return any(getattr(self.actor, h) is not getattr(ScheduledJobActor, h) for h in hooks)
 
     @property
     def is_async(self) -> bool:

@@ -9,6 +9,7 @@ from batchjobs.jobs.actor_state import ActorState
 from batchjobs.jobs.codec import NotStorableError, detached
 from batchjobs.jobs.opening import open_run
 from batchjobs.jobs.plan import Plan
+from batchjobs.jobs.ports import UnsendableError
 from batchjobs.jobs.stop import SHUTDOWN, Halt
 from batchjobs.jobs.worker import Worker
 from batchjobs.model.records import Chunk, Progress, new_id
@@ -166,7 +167,20 @@ class _Spool:
         stored = last.first + len(last.texts)
         self.write(stored + len(self._in_memory), resumable=why is None)
         in_memory = dict(enumerate(self._in_memory, stored))
+        if self._worker.remote is not None:
+            self._check_sendable(state_left)
         return Plan(run, last if last.first == 0 else None, in_memory, bool(state_left))
+
+    def _check_sendable(self, state_left: list[str]) -> None:
+        run = self._run
+        if state_left:
+            self._worker.fail_run(f"it cannot run in other processes: {_state_advice(state_left)}")
+        try:
+            run.host.executor(run).check(
+                run.record.key, run.job.source, run.settings, self._in_memory
+            )
+        except UnsendableError as error:
+            self._worker.fail_run(run.host.redact(str(error)))
 
     def _why_not_resumable(self, state_left: list[str]) -> str | None:
         if self._why_in_memory:
@@ -174,13 +188,15 @@ class _Spool:
                 f"{self._why_in_memory}. Yield ids or other plain data, and declare their type "
                 "as in BatchProcessActor[list[int]]."
             )
-        if state_left:
-            names = ", ".join(f"self.{name}" for name in state_left)
-            return (
-                f"fetch_all_batches changed {names}, which a fresh actor would lack. "
-                "Set that up in on_start, or put it in the batches."
-            )
-        return None
+        return _state_advice(state_left) if state_left else None
+
+
+def _state_advice(state_left: list[str]) -> str:
+    names = ", ".join(f"self.{name}" for name in state_left)
+    return (
+        f"fetch_all_batches changed {names}, which a fresh actor would lack. "
+        "Set that up in on_start, or put it in the batches."
+    )
 
 
 def _start_over(progress: Progress) -> None:

@@ -1,6 +1,8 @@
 """Plain functions as jobs."""
 
 import functools
+import importlib
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
@@ -26,9 +28,23 @@ class FunctionJob(Generic[P, R]):
         self.actor = actor
         self.key = actor.key
         self.settings = settings
+        actor._function_job = self  # type: ignore[attr-defined]
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
+
+    def __reduce__(self) -> Any:
+        """As a decorator it has taken the function's name, by which pickle would look for it."""
+        module, name = self.actor.__module__, self.actor.__name__
+        named = getattr(sys.modules.get(module), name, None)
+        call: Any = self.actor.execute
+        if isinstance(named, FunctionJob) and named.function is call.func:
+            return _rebuilt, (module, name, self.key, call.args, call.keywords)
+        return job, (call.func, self.key, None, call.args, call.keywords)
+
+
+def _rebuilt(module: str, name: str, key: str, args: Any, kwargs: Any) -> "FunctionJob[..., Any]":
+    return job(getattr(importlib.import_module(module), name).function, key, None, args, kwargs)
 
 
 @overload

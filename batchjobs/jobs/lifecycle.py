@@ -1,7 +1,7 @@
 """A worker from start to end: create the actor, start it, work, conclude, stop it."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from batchjobs.jobs.failure import Failure
@@ -13,41 +13,60 @@ if TYPE_CHECKING:
 
 
 def live(worker: "Worker") -> None:
+    """Fetch and on_run_end always need an actor on this node; the other hooks, only on threads."""
     run = worker.run
+    if worker.remote is None or (run.plan is None and run.job.actor._fetches):
+        _with_actor(worker, lambda: _hear_of_end(worker) if _work(worker) else None)
+    elif _work(worker) and run.job.overrides("on_run_end"):
+        _with_actor(worker, lambda: _hear_of_end(worker))
+    run.leave(worker)
+    worker.signal.close()
+
+
+def _with_actor(worker: "Worker", task: Callable[[], object]) -> None:
+    run, kind = worker.run, worker.run.job.actor
+
+    def serve() -> None:
+        with _contained(worker):
+            _must(worker, worker.local_hook("on_start"))
+            task()
+            _report(worker, worker.local_hook("on_stop"))
+
     with _contained(worker):
         view = worker.enter()
-        kind = run.job.actor
         actor = _must(worker, worker.call("create", kind.create, run.host.bindings))
         if not isinstance(actor, kind):
             worker.fail_run(f"create() must return a {kind.__name__}, not {type(actor).__name__}")
         actor.bindings, actor.settings, actor.run = run.host.bindings, run.settings, view
         worker.actor = actor
-        actor._serve(worker, lambda: _serve(worker))
+        actor._serve(worker, serve)
     if worker.actor is not None:
         # Break the cycle, so that the actor's memory need not wait for the collector.
         worker.actor._actor_ref = worker.actor._worker = None
         worker.actor = None
-    run.leave(worker)
-    worker.signal.close()
 
 
-def _serve(worker: "Worker") -> None:
-    run, started = worker.run, False
+def _work(worker: "Worker") -> bool:
+    """True if this was the run's last worker, and the run is finished."""
+    run = worker.run
     with _contained(worker):
-        _must(worker, worker.hook("on_start"))
-        started = True
         if run.stop in (None, SHUTDOWN) and not run.record.progress.complete:
-            worker.actor._perform(worker)
-    worker.batch = None
+            run.job.actor._perform(worker)
+    worker.batch, is_last = None, False
     with _contained(worker):
         worker.persist(run.journal.flush)
-        if run.retire(worker) and started:
-            outcome = run.conclude()
-            if outcome.state.finished:
-                _report(worker, worker.hook("on_run_end", outcome.info()))
-    if started:
+        if worker.remote is not None:
+            _report(worker, worker.remote.stop())
+        is_last = run.retire(worker)
+    if worker.remote is not None:
+        worker.remote.close()
+    return is_last and run.conclude().state.finished
+
+
+def _hear_of_end(worker: "Worker") -> None:
+    if worker.run.job.overrides("on_run_end"):
         with _contained(worker):
-            _report(worker, worker.hook("on_stop"))
+            _report(worker, worker.local_hook("on_run_end", worker.run.conclude().info()))
 
 
 def _must(worker: "Worker", outcome: Any) -> Any:
@@ -61,9 +80,7 @@ def _report(worker: "Worker", outcome: Any) -> None:
     """The work is done and stays done; but the run's record says what went wrong after it."""
     if isinstance(outcome, Failure):
         worker.run.host.attempt_failed(worker.run, outcome, "the run's state stands")
-        if (record := worker.run.outcome) is not None and record.reason is None:
-            record.reason = f"{outcome.hook} failed: {outcome.summary}"
-            record.traceback = outcome.traceback
+        worker.run.remark(f"{outcome.hook} failed: {outcome.summary}", outcome.traceback)
 
 
 @contextlib.contextmanager

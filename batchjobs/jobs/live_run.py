@@ -13,6 +13,7 @@ from batchjobs.clock import Uptime
 from batchjobs.jobs.journal import Journal
 from batchjobs.jobs.ports import Host, Ledger
 from batchjobs.jobs.stop import LEASE_LOST, SHUTDOWN, Stop
+from batchjobs.jobs.turnstile import Turnstile
 from batchjobs.jobs.worker import Worker
 from batchjobs.model.info import RunState
 from batchjobs.model.records import RunRecord
@@ -38,11 +39,14 @@ class LiveRun:
         self.record = record
         self.job = job
         self.settings = settings
-        self.recover = settings.recover  # fixed for the run
+        self.recover, self.executor = settings.recover, settings.executor  # fixed for the run
         self.host = host
         self.journal = Journal(record.progress, ledger, self.run_time)
         self.lock = threading.Lock()
         self.workers: list[Worker] = []
+        self.turnstile = Turnstile()
+        self.loops = 0
+        """How many workers are in the batch loop, or on their way into it."""
         self.plan: Plan | None = None
         self.stop: Stop | None = None
         self.hold: str | None = None
@@ -55,6 +59,7 @@ class LiveRun:
         self._skips: int | None = None
         self.outcome: RunRecord | None = None
         self._has_ended = False
+        self._remark: tuple[str, str | None] | None = None
         self._trigger_data = trigger_data
         self._began = host.clock.now(), host.clock.uptime()
         self._run_time_before = record.progress.run_time
@@ -70,12 +75,42 @@ class LiveRun:
     def start(self) -> None:
         if self.record.progress.failure:
             self.stop = Stop(RunState.FAILED, self.record.progress.failure)
-        self.add_worker(Worker(self))
+        self.workers.append(Worker(self))
+        self.workers[0].start()
 
-    def add_worker(self, worker: Worker) -> None:
+    # Concurrency
+
+    def wanted_loops(self) -> int:
+        plan = self.plan
+        if plan is None or plan.suspects or (plan.is_in_memory and self.executor == "thread"):
+            return 1
+        return self.settings.concurrency
+
+    def enter_loop(self, worker: Worker) -> None:
         with self.lock:
-            self.workers.append(worker)
-        worker.start()
+            self.loops += not worker.in_loop
+            worker.in_loop = True
+
+    def grow(self) -> None:
+        """Add workers while there are too few, and batches that none has in hand."""
+        while self.plan and 0 < self.loops < min(self.wanted_loops(), self.plan.remaining):
+            worker = Worker(self)
+            with self.lock:
+                is_needed = self.stop is None and 0 < self.loops < self.wanted_loops()
+                if is_needed:
+                    self.loops += 1
+                    self.workers.append(worker)
+            if not is_needed:
+                return worker.signal.close()
+            worker.in_loop = True
+            worker.start()
+        return None
+
+    def leave_loop(self, *, only_if_surplus: bool = False) -> bool:
+        with self.lock:
+            leaves = not only_if_surplus or self.loops > self.wanted_loops()
+            self.loops -= leaves
+            return leaves
 
     # Orders
 
@@ -89,6 +124,7 @@ class LiveRun:
         if settings is not self.settings or hold != self.hold:
             self.settings, self.hold = settings, hold
             self._wake_workers()
+            self.grow()
             self.host.deadlines_moved(self)
 
     def note_skips(self, skips: int) -> None:
@@ -147,7 +183,10 @@ class LiveRun:
         with self.journal.lock:
             self.record.progress.complete = True
             # Closing hooks take time, and a crash in one must not bring the work back.
-            self.journal.dirty = self.journal.dirty or self.job.has_closing_hooks
+            self.journal.dirty = self.journal.dirty or self.job.overrides("on_run_end", "on_stop")
+
+    def remark(self, reason: str, traceback: str | None) -> None:
+        self._remark = self._remark or (reason, traceback)
 
     def retire(self, worker: Worker) -> bool:
         """Note that a worker has no more to do. True for the last one, which concludes the run."""
@@ -181,7 +220,9 @@ class LiveRun:
         if worker is not None and worker.abandoned:
             self.host.thread_abandoned(self, -1)
         if is_last:
-            self.conclude()
+            outcome = self.conclude()
+            if outcome.reason is None and self._remark:
+                outcome.reason, outcome.traceback = self._remark
             self.host.run_ended(self)
 
     def _verdict(self) -> Stop:

@@ -35,7 +35,8 @@ def open_run(
     failed_at: Uptime | None = None
 
     def ready_at() -> Uptime | None:
-        return None if failed_at is None else failed_at + delay(progress.attempts)
+        due = None if failed_at is None else failed_at + delay(progress.attempts)
+        return due if due is not None and due > run.host.clock.uptime() else None
 
     failure = worker.take_overrun()
     if failure is None and run.careful and progress.attempts > run.settings.retries:

@@ -27,6 +27,9 @@ class Plan:
         self.ids_in_memory: dict[int, str] = {}
         """Of those that `retry` narrowed; the store keeps the whole batch under its old id."""
         self.needs_fetcher = needs_fetcher
+        self.is_in_memory = needs_fetcher or bool(in_memory)
+        self.suspects: set[int] = set()
+        """Batches that may have killed the process. They run alone, so no other takes the blame."""
         self.last_error: str | None = None
         self._run = run
         self._journal = run.journal
@@ -48,11 +51,12 @@ class Plan:
         in_flight = [plan._batch(index) for index in sorted(plan._progress.open)]
         plan._front.extend(sorted([*in_place, *in_flight], key=lambda batch: batch.index))
         plan._page_is_stale = True
+        plan.suspects = {batch.index for batch in plan._front} if run.careful else set()
         return plan
 
     @property
-    def finished(self) -> bool:
-        return self._progress.succeeded + self._progress.dropped == self._total
+    def remaining(self) -> int:
+        return self._total - self._progress.succeeded - self._progress.dropped
 
     def take(self) -> PlannedBatch | None:
         """The next batch, which may have to wait out its backoff; None if no other is left."""
@@ -61,11 +65,15 @@ class Plan:
             if self._front:
                 return self._front.popleft()
             if progress.cursor == self._total:
-                return None if self.finished else self._take_setback()
+                return self._take_setback() if self.remaining else None
             batch = self._batch(progress.cursor)
             progress.open.append(progress.cursor)
             progress.cursor += 1
             return batch
+
+    def give_back(self, batch: PlannedBatch) -> None:
+        with self._journal.lock:
+            self._front.appendleft(batch)
 
     def set_back(self, batch: PlannedBatch, state: BatchState) -> None:
         """Give the batch a row of its own. Unless it stays in place, the worker lets go of it."""
@@ -79,6 +87,7 @@ class Plan:
                 self._retrying.discard(batch.index)
             if state is BatchState.WAITING:
                 self._page_is_stale = True
+                self.suspects.discard(batch.index)
 
     def succeed(self, batch: PlannedBatch) -> None:
         with self._journal.lock:
@@ -108,6 +117,7 @@ class Plan:
     def _finish(self, batch: PlannedBatch) -> None:
         run = self._run
         self.forget(batch)
+        self.suspects.discard(batch.index)
         self._journal.dirty = True
         run.idle_skips = 0
         if not run.must_finish:  # progress that a crash would not undo

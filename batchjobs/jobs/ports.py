@@ -4,10 +4,12 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from batchjobs.clock import Clock
+from batchjobs.errors import JobError
 from batchjobs.jobs.failure import Failure
 from batchjobs.model.records import BatchState, Chunk, PlannedBatch, Progress
 
 if TYPE_CHECKING:
+    from batchjobs.jobs.guest import Invitation, Request
     from batchjobs.jobs.live_run import LiveRun
 
 
@@ -44,6 +46,45 @@ class Pending(Protocol):
     def cancel(self) -> None: ...
 
 
+class UnsendableError(JobError):
+    """A job, its bindings or a batch cannot be sent to another process."""
+
+
+class UnreachableError(Exception):
+    """The executor lost a call through no fault of the job's. It is made again, at no cost."""
+
+
+class Channel(Protocol):
+    """The way to one actor in another process. Only one call is in flight at a time."""
+
+    @property
+    def is_open(self) -> bool:
+        """False once the actor is lost, as it is when a call is cancelled."""
+
+    def call(self, request: "Request", should_stop: Callable[[], bool]) -> Pending:
+        """The result is a Reply. While it waits, it passes `should_stop` on to the actor."""
+
+    def close(self) -> None: ...
+
+
+class Executor(Protocol):
+    """A place other than this process for actors to run in."""
+
+    def check(self, key: str, job: Any, settings: Any, batches: Iterable[Any] = ()) -> None:
+        """Raise UnsendableError if any of these, or the bindings, could not be sent."""
+
+    def obstacle(self) -> str | None:
+        """Why no call can be made just now. It must not block."""
+
+    def open(self, invitation: "Invitation") -> Channel:
+        """It must not block or raise: the work is left to the first call."""
+
+    def tidy(self) -> None:
+        """Let go of what has long been idle."""
+
+    def close(self) -> None: ...
+
+
 class Host(Protocol):
     """The node: its threads, its event loop, and whoever wants to hear of a run."""
 
@@ -54,6 +95,8 @@ class Host(Protocol):
         """Call `work` on a thread of its own."""
 
     def schedule(self, awaitable: Awaitable[Any]) -> Pending: ...
+
+    def executor(self, run: "LiveRun") -> Executor: ...
 
     def obstacle(self, run: "LiveRun") -> str | None:
         """Why no batch may start just now, such as an overdue lease."""

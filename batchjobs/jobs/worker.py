@@ -3,7 +3,7 @@
 import contextlib
 import contextvars
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
@@ -14,9 +14,10 @@ from batchjobs.jobs import context, lifecycle
 from batchjobs.jobs.failure import Failure
 from batchjobs.jobs.journal import LeaseLostError
 from batchjobs.jobs.ports import Pending
+from batchjobs.jobs.remote import RemoteActor
 from batchjobs.jobs.stop import LEASE_LOST, SHUTDOWN, Halt, Stop
 from batchjobs.model.info import Activity, RunState
-from batchjobs.model.records import PlannedBatch
+from batchjobs.model.records import PlannedBatch, RunRecord
 
 if TYPE_CHECKING:
     from batchjobs.jobs.live_run import LiveRun
@@ -43,6 +44,7 @@ class Worker:
         self.run = run
         self.signal = run.host.clock.signal()
         self.actor: Any = None
+        self.remote = None if run.executor == "thread" else RemoteActor(self)
         self.batch: PlannedBatch | None = None
         self.attempt = 1
         self.processed_at: Uptime | None = None
@@ -53,6 +55,8 @@ class Worker:
         self.saw_stop = False
         self.abandoned = False
         self.retired = False
+        self.in_loop = False
+        """Whether it counts towards the run's concurrency."""
         self._clock = run.host.clock
         self._counts: dict[str, float] = {}
 
@@ -75,13 +79,17 @@ class Worker:
         return Activity(
             run_id=self.run.record.id,
             doing=call.hook if call else self.waiting or "recording",
-            batch_id=batch.id if batch else None,
+            batch_id=self.batch_id if batch else None,
             attempt=self.attempt,
         )
 
     # Calling user code
 
     def hook(self, name: str, *args: Any) -> Any:
+        """Call a hook wherever the run's executor puts its actors."""
+        return self.remote.hook(name, args) if self.remote else self.local_hook(name, *args)
+
+    def local_hook(self, name: str, *args: Any) -> Any:
         self.actor.settings = self.run.settings
         return self.call(name, getattr(self.actor, name), *args)
 
@@ -104,8 +112,13 @@ class Worker:
         return call.overrun or outcome
 
     def await_(self, awaitable: Any) -> Any:
+        return self.wait_for(self.run.host.schedule(awaitable))
+
+    def wait_for(self, pending: Pending) -> Any:
         assert self.call_in_flight is not None
-        self.call_in_flight.pending = pending = self.run.host.schedule(awaitable)
+        self.call_in_flight.pending = pending
+        if self.abandoned:
+            pending.cancel()
         return pending.result()
 
     @contextlib.contextmanager
@@ -140,6 +153,7 @@ class Worker:
             call.pending.cancel()
             return
         heir = Worker(self.run)
+        heir.in_loop = self.in_loop
         heir.batch, heir.overrun, heir.processed_at = self.batch, call.overrun, self.processed_at
         if self.abandon(call, heir):
             heir.start()
@@ -165,11 +179,26 @@ class Worker:
 
     # What user code asks for
 
-    def notice_stop(self) -> bool:
+    @property
+    def record(self) -> RunRecord:
+        return self.run.record
+
+    @property
+    def data(self) -> Mapping[str, Any]:
+        return self.run.data
+
+    @property
+    def batch_id(self) -> str:
+        batch, plan = self.batch, self.run.plan
+        return plan.ids_in_memory.get(batch.index, batch.id) if batch and plan else self.record.id
+
+    def should_stop(self) -> bool:
         call = self.call_in_flight
         closing = self.retired and self.run.stop is SHUTDOWN  # there will be no second chance
-        stopping = self.run.stopping and not closing
-        stopping = stopping or self.abandoned or bool(call and call.overrun)
+        return (self.run.stopping and not closing) or self.abandoned or bool(call and call.overrun)
+
+    def notice_stop(self) -> bool:
+        stopping = self.should_stop()
         self.saw_stop = self.saw_stop or stopping
         return stopping
 
@@ -194,7 +223,10 @@ class Worker:
     # Waiting and writing
 
     def proceed(self, ready_at: Callable[[], Uptime | None] = lambda: None) -> None:
-        """Return once the next call may start, or raise Halt. `ready_at` may change meanwhile."""
+        """Return once the next call may start, or raise Halt.
+
+        `ready_at` gives the time to wait for, asked anew at each wake-up, or None to go ahead.
+        """
         run = self.run
         while True:
             if run.stopping or self.abandoned:
@@ -203,13 +235,15 @@ class Worker:
             if run.hold or obstacle:
                 if run.stop is SHUTDOWN:
                     raise Halt
+                run.turnstile.leave(self.signal)
                 self._pause(None, on_hold=True, poll=_OBSTACLE_POLL if obstacle else None)
             elif hold_until and hold_until > run.steady_now():
+                run.turnstile.leave(self.signal)
                 self._pause(run.uptime_at(hold_until), on_hold=True)
-            elif (until := ready_at()) is not None and until > self._clock.uptime():
-                self._pause(until, on_hold=False)
-            else:
+            elif (until := ready_at()) is None:
                 return
+            else:
+                self._pause(until, on_hold=False)
 
     def _pause(self, until: Uptime | None, *, on_hold: bool, poll: float | None = None) -> None:
         if self.run.journal.dirty:

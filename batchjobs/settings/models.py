@@ -13,6 +13,7 @@ from pydantic import (
     field_validator,
 )
 
+from batchjobs.settings.rates import RateLimit
 from batchjobs.settings.shapes import shape_of
 from batchjobs.triggers import Duration, parse_duration
 from batchjobs.triggers.zones import ZoneName
@@ -29,6 +30,9 @@ class JobSettings(_Settings):
     """The settings that every job has."""
 
     batch_interval: Duration = timedelta(0)
+    rate_limit: RateLimit | None = None
+    concurrency: Annotated[int, Field(ge=1, le=10_000)] = 1
+    executor: Literal["thread", "process"] = "thread"
     retries: int = 3
     retry_delay: Duration = timedelta(seconds=1)
     retry_max_delay: Duration = timedelta(minutes=5)

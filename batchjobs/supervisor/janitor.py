@@ -18,6 +18,8 @@ class Janitor(FrameworkActor):
         self._active_due = self._all_due = self.node.clock.uptime()
 
     def take_turn(self) -> None:
+        for executor in self.node.executors.values():
+            executor.tidy()
         for _ in self._chores():
             # A gap between transactions, in which a claim or a checkpoint gets its turn.
             if self.node.closed.wait(_BREATH_SECONDS):

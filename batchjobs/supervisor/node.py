@@ -11,11 +11,13 @@ from typing import Any
 
 from batchjobs.clock import Clock, Uptime
 from batchjobs.executors.event_loop import EventLoop
+from batchjobs.executors.processes import Processes
+from batchjobs.executors.sending import Bindings
 from batchjobs.executors.threads import ThreadPool
 from batchjobs.jobs.definition import JobDefinition
 from batchjobs.jobs.failure import Failure
 from batchjobs.jobs.live_run import LiveRun
-from batchjobs.jobs.ports import Pending
+from batchjobs.jobs.ports import Executor, Pending
 from batchjobs.model.events import Event, EventKind
 from batchjobs.model.info import RunState
 from batchjobs.model.records import RunRecord
@@ -42,7 +44,7 @@ class Node:
         definitions: dict[str, JobDefinition],
         snapshot: Snapshot,
         store: Store,
-        bindings: Any,
+        bindings: Bindings,
         clock: Clock,
         loop: asyncio.AbstractEventLoop | None,
     ) -> None:
@@ -53,7 +55,8 @@ class Node:
         self.roster_lock = threading.RLock()
         """Held while the jobs or their settings are being changed."""
         self.store = store
-        self.bindings = bindings
+        self.bindings = bindings.value
+        self.executors: dict[str, Executor] = {"process": Processes(bindings)}
         self.clock = clock
         self.log = Log(snapshot.framework)
         self.problems = Problems(self.log)
@@ -149,12 +152,15 @@ class Node:
     def schedule(self, awaitable: Awaitable[Any]) -> Pending:
         return self.loop.schedule(awaitable)
 
+    def executor(self, run: LiveRun) -> Executor:
+        return self.executors[run.executor]
+
     def obstacle(self, run: LiveRun) -> str | None:
         if self.lease.overdue:
             return "the lease is overdue"
         if self.abandoned and self.abandoned[run.record.job] >= MAX_ABANDONED:
             return "too many of its threads hang"
-        return None
+        return None if run.executor == "thread" else self.executor(run).obstacle()
 
     def redact(self, text: str) -> str:
         return self.snapshot.redact(text)

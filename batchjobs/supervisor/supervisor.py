@@ -76,6 +76,8 @@ class Shutdown:
         finally:
             node.store.backend.vanish(node.id)
             node.store.close()
+            for executor in node.executors.values():
+                executor.close()
             node.threads.close()
             node.loop.close()
             self._done.set()

@@ -9,6 +9,7 @@ from typing import Any, TypedDict, Unpack
 from batchjobs.clock import Clock, Signal, Uptime
 from batchjobs.errors import BatchJobsError
 from batchjobs.executors.event_loop import running_loop
+from batchjobs.executors.sending import Bindings
 from batchjobs.jobs.definition import Job, define_all
 from batchjobs.jobs.failure import Failure
 from batchjobs.jobs.live_run import LiveRun
@@ -36,7 +37,10 @@ class RunOptions(TypedDict, total=False):
 
 
 def run_job(job: Job, bindings: Any = None, **options: Unpack[RunOptions]) -> RunInfo:
-    """Run a job once. Pauses and backoffs take no time, and timeouts do not apply."""
+    """Run a job once. Pauses and backoffs take no time.
+
+    Timeouts, `concurrency` and `executor` do not apply.
+    """
     return _run(job, bindings, options, loop=None)
 
 
@@ -69,11 +73,14 @@ def _run(
         record.state, record.reason = RunState.SKIPPED, "do-process is false"
         return record.info()
 
-    node = _InlineNode(definitions, snapshot, Store("memory", "test"), bindings, clock, loop)
+    node = _InlineNode(
+        definitions, snapshot, Store("memory", "test"), Bindings(bindings, None), clock, loop
+    )
     with node.store.write() as tx:
         runs.add(tx, [record])
     record.zone = slot.tzinfo or UTC
-    live = LiveRun(record, definition, config.settings, node, StoreLedger(node.store, record), {})
+    inline = config.settings.model_copy(update={"concurrency": 1, "executor": "thread"})
+    live = LiveRun(record, definition, inline, node, StoreLedger(node.store, record), {})
     try:
         live.start()
         while node.work:

@@ -1,0 +1,159 @@
+"""`executor = "process"`: spawned worker processes, each hosting one actor at a time."""
+
+import contextlib
+import multiprocessing
+import multiprocessing.util  # its exit hook joins children, so it must be older than ours
+import pickle
+import threading
+import time
+from collections.abc import Callable, Iterable
+from multiprocessing.connection import wait
+from typing import Any
+
+from batchjobs.errors import WorkerDiedError
+from batchjobs.executors import sending
+from batchjobs.executors.process_main import serve
+from batchjobs.jobs.guest import Invitation, Reply, Request
+
+_IDLE_SECONDS = 300.0
+_STOP_POLL = 0.02
+_EXIT_SECONDS = 0.5
+
+
+class Processes:
+    def __init__(self, bindings: sending.Bindings) -> None:
+        self._bindings = bindings
+        self._lock = threading.Lock()
+        self._all: set[_Child] = set()
+        self._idle: dict[_Child, float] = {}
+        self._closed = False
+
+    def check(self, key: str, job: Any, settings: Any, batches: Iterable[Any] = ()) -> None:
+        sending.pack_job(pickle.dumps, key, job, settings)
+        self._bindings.pack(pickle.dumps)
+        for batch in batches:
+            sending.pack_batch(pickle.dumps, batch)
+
+    def obstacle(self) -> str | None:
+        return None
+
+    def open(self, invitation: Invitation) -> "_Channel":
+        return _Channel(self, invitation)
+
+    def tidy(self) -> None:
+        with self._lock:
+            old = [c for c, since in self._idle.items() if time.monotonic() - since > _IDLE_SECONDS]
+            for child in old:
+                del self._idle[child]
+        self._end(old)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed, idle, self._idle = True, list(self._idle), {}
+            busy = self._all.difference(idle)
+        for child in busy:
+            child.process.kill()
+        self._end(idle)
+
+    def take(self) -> "_Child":
+        while True:
+            with self._lock:
+                child = self._idle.popitem()[0] if self._idle else None
+            if child is None:
+                break
+            if child.process.is_alive():
+                return child
+            self._end([child])
+        child = _Child(self._bindings.pack(pickle.dumps))
+        with self._lock:
+            self._all.add(child)
+            if self._closed:
+                child.process.kill()
+        return child
+
+    def give_back(self, child: "_Child", *, reusable: bool) -> None:
+        with self._lock:
+            if reusable and not self._closed:
+                self._idle[child] = time.monotonic()
+                return
+        child.process.kill()
+        self._end([child])
+
+    def _end(self, children: list["_Child"]) -> None:
+        """Ask first, so that they flush their output and run their exit hooks."""
+        for child in children:
+            with contextlib.suppress(OSError):
+                child.calls.send_bytes(b"")
+        deadline = time.monotonic() + _EXIT_SECONDS
+        for child in children:
+            child.process.join(max(0, deadline - time.monotonic()))
+            child.process.kill()
+            child.process.join()
+            child.calls.close()
+            child.stops.close()
+        with self._lock:
+            self._all.difference_update(children)
+
+
+class _Child:
+    def __init__(self, bindings: bytes) -> None:
+        # Never forked: a fork would copy our locks and connections in mid-use.
+        spawn = multiprocessing.get_context("spawn")
+        self.calls, their_calls = spawn.Pipe()
+        their_stops, self.stops = spawn.Pipe(duplex=False)
+        arguments = their_calls, their_stops, bindings
+        self.process = spawn.Process(target=serve, args=arguments, name="batchjobs-worker")
+        with their_calls, their_stops:
+            self.process.start()
+
+
+class _Channel:
+    """It is also the call in flight, as there is only ever one."""
+
+    def __init__(self, pool: Processes, invitation: Invitation) -> None:
+        self.is_open = True
+        self._pool = pool
+        self._invitation = invitation
+        self._child: _Child | None = None
+        self._stopped = False
+        self._lock = threading.Lock()
+
+    def call(self, request: Request, should_stop: Callable[[], bool]) -> "_Channel":
+        messages = [sending.pack_request(pickle.dumps, request)]
+        if self._child is None:
+            messages.insert(0, sending.pack_invitation(pickle.dumps, self._invitation))
+            self._child = self._pool.take()
+        self._hook, self._should_stop = request.hook, should_stop
+        with contextlib.suppress(OSError):  # it has died, which `result` reports
+            for message in messages:
+                self._child.calls.send_bytes(message)
+        return self
+
+    def result(self) -> Reply:
+        child, asked = self._child, False
+        assert child is not None
+        with contextlib.suppress(EOFError, OSError):
+            while not (ready := wait([child.calls, child.process.sentinel], _STOP_POLL)):
+                if not asked and (asked := self._should_stop()):
+                    child.stops.send_bytes(b"stop")
+                if not child.process.is_alive():  # children of its own may hold the pipes open
+                    break
+            if child.calls in ready:
+                reply: Reply = child.calls.recv()
+                self._stopped = self._hook == "on_stop"
+                return reply
+        self.close()
+        raise WorkerDiedError(f"the worker process ended with exit code {child.process.exitcode}")
+
+    def cancel(self) -> None:
+        with self._lock:
+            self.is_open = False
+            if self._child is not None:
+                self._child.process.kill()
+
+    def close(self) -> None:
+        with self._lock:
+            child, self._child = self._child, None
+            reusable, self.is_open = self.is_open and self._stopped, False
+        if child is not None:
+            self._pool.give_back(child, reusable=reusable)

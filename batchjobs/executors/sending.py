@@ -1,0 +1,57 @@
+"""Pickles what goes to a worker process. None of it ever reaches the store."""
+
+import pickle
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from batchjobs.jobs.guest import Invitation, Request
+from batchjobs.jobs.ports import UnsendableError
+
+Dumps = Callable[[Any], bytes]
+
+
+class Bindings(NamedTuple):
+    """What the host was given: the bindings, and perhaps a function that makes them anew."""
+
+    value: Any
+    make: Callable[[], Any] | None
+
+    def pack(self, dumps: Dumps) -> bytes:
+        if self.make is not None:
+            fix = "Define it at the top level of a module."
+            return _pack(dumps, Bindings(None, self.make), "make_bindings", fix)
+        fix = "Pass init a make_bindings function that builds them in each process."
+        return _pack(dumps, self, f"The bindings ({type(self.value).__name__})", fix)
+
+    @staticmethod
+    def unpack(packed: bytes) -> Any:
+        value, make = pickle.loads(packed)
+        return value if make is None else make()
+
+
+def pack_job(dumps: Dumps, key: str, *parts: Any) -> bytes:
+    fix = "Define it, and its settings class, at the top level of a module."
+    return _pack(dumps, parts[0] if len(parts) == 1 else parts, f"The job {key}", fix)
+
+
+def pack_invitation(dumps: Dumps, invitation: Invitation) -> bytes:
+    return pack_job(dumps, invitation.record.key, invitation)
+
+
+def pack_request(dumps: Dumps, request: Request) -> bytes:
+    if not request.args:
+        return _pack(dumps, request, "The settings", "Define their class at the top of a module.")
+    return pack_batch(dumps, request.args[0], request)
+
+
+def pack_batch(dumps: Dumps, batch: Any, message: Any = None) -> bytes:
+    fix = "Yield ids or other plain data, and define any class at the top level of a module."
+    what = f"A batch of type {type(batch).__name__}"
+    return _pack(dumps, batch if message is None else message, what, fix)
+
+
+def _pack(dumps: Dumps, value: Any, what: str, fix: str) -> bytes:
+    try:
+        return dumps(value)
+    except Exception as error:
+        raise UnsendableError(f"{what} cannot be sent to another process: {error}. {fix}") from None

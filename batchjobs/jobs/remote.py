@@ -1,0 +1,80 @@
+"""Calls a worker's hooks on an actor in another process, so that the loop need not know."""
+
+import dataclasses
+from typing import TYPE_CHECKING, Any
+
+from batchjobs.jobs.failure import Failure
+from batchjobs.jobs.guest import Invitation, Request
+from batchjobs.jobs.ports import Channel, UnreachableError, UnsendableError
+from batchjobs.jobs.result import BatchResult
+from batchjobs.model.records import Progress
+
+if TYPE_CHECKING:
+    from batchjobs.jobs.worker import Worker
+
+
+class RemoteActor:
+    def __init__(self, worker: "Worker") -> None:
+        self._worker = worker
+        self._channel: Channel | None = None
+        self._settings_sent: object = None
+
+    def open(self) -> None:
+        """Have an actor ready. This is outside the timeout of the call that needs it."""
+        worker, run = self._worker, self._worker.run
+        while self._channel is None or not self._channel.is_open:
+            record = dataclasses.replace(run.record, progress=Progress())
+            self._channel = run.host.executor(run).open(
+                Invitation(run.job.source, record, dict(run.data))
+            )
+            self._settings_sent = None
+            outcome = self._call("on_start", ())
+            if _is_unreachable(outcome):
+                worker.proceed()
+            elif isinstance(outcome, Failure):
+                self._channel.close()
+                run.host.attempt_failed(run, outcome, "the run fails")
+                worker.fail_run(f"on_start failed: {outcome.summary}", outcome.traceback)
+
+    def hook(self, name: str, args: tuple[Any, ...]) -> Any:
+        while True:
+            self.open()
+            outcome = self._call(name, args)
+            if not _is_unreachable(outcome):
+                return outcome
+            self._worker.proceed()
+
+    def stop(self) -> Any:
+        """Call on_stop if there is an actor."""
+        return self._call("on_stop", ()) if self._channel and self._channel.is_open else None
+
+    def close(self) -> None:
+        if self._channel is not None:
+            self._channel.close()
+
+    def _call(self, hook: str, args: tuple[Any, ...]) -> Any:
+        worker = self._worker
+        outcome = worker.call(hook, self._exchange, hook, args)
+        if isinstance(outcome, Failure) and isinstance(outcome.error, UnsendableError):
+            self.close()
+            worker.fail_run(worker.run.host.redact(str(outcome.error)))
+        return outcome
+
+    def _exchange(self, hook: str, args: tuple[Any, ...]) -> Any:
+        worker, settings = self._worker, self._worker.run.settings
+        assert self._channel is not None
+        news = None if settings is self._settings_sent else settings
+        request = Request(hook, args, worker.attempt, worker.batch_id, news)
+        outcome, counts, saw_stop = worker.wait_for(self._channel.call(request, worker.should_stop))
+        self._settings_sent, worker.saw_stop = settings, saw_stop
+        for name, n in counts.items():
+            worker.count(name, n)
+        if isinstance(outcome, Failure):
+            redact, trace = worker.run.host.redact, outcome.traceback
+            return Failure(hook, outcome.error, redact(outcome.summary), trace and redact(trace))
+        # Of any other value only the name of its type came back, which is all that is reported.
+        return outcome if isinstance(outcome, BatchResult | None) else type(outcome, (), {})()
+
+
+def _is_unreachable(outcome: Any) -> bool:
+    return isinstance(outcome, Failure) and isinstance(outcome.error, UnreachableError)
