@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
+from batchjobs.errors import missing_extra
 from batchjobs.triggers.spans import DAY, EPOCH_ORDINAL, SECOND
 from batchjobs.triggers.validation import shown
 from batchjobs.triggers.value import Value
@@ -155,9 +156,6 @@ def _holidays(region: str, year: int) -> frozenset[date]:
     try:
         from holidays import country_holidays
     except ImportError:
-        raise ValueError(
-            'needs the package holidays: pip install holidays, or pip install ".[holidays]" '
-            "in a clone of batchjobs"
-        ) from None
+        raise ValueError(missing_extra("A calendar of holidays", "holidays")) from None
     country, _, subdivision = region.partition("-")
     return frozenset(country_holidays(country, subdiv=subdivision or None, years=year))

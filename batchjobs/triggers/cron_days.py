@@ -6,6 +6,7 @@ from calendar import monthrange
 from collections.abc import Callable, Iterable
 from datetime import MAXYEAR, MINYEAR, date
 from functools import lru_cache
+from itertools import chain
 
 from batchjobs.triggers import cron_fields as fields
 from batchjobs.triggers.cron_fields import expand
@@ -24,7 +25,7 @@ _MONTHS_TO_SEARCH = 41 * 12
 class CronDays:
     """A day counts from 1 January 1970, and a month from January of the year 0."""
 
-    __slots__ = ("_by_date", "_by_weekday", "_either", "_months", "_years")
+    __slots__ = ("_by_date", "_by_weekday", "_either", "_every_day", "_months", "_years")
 
     def __init__(self, day: str, month: str, weekday: str, year: str, quartz: bool) -> None:
         self._by_date = [_day_term(term, quartz) for term in day.split(",")]
@@ -33,10 +34,15 @@ class CronDays:
         self._years = None if year == "*" else expand(year, fields.YEAR, quartz)
         # Debian's rule goes by the text: */2 counts as a wildcard, and 1-31 does not.
         self._either = not (day.startswith("*") or weekday.startswith("*"))
+        self._every_day = day == month == weekday == year == "*"
 
     def seek(self, day: int, way: int) -> int | None:
         """The nearest day that is allowed, which may be `day`."""
+        if self._every_day:
+            return day
         month = _month_of(day)
+        if day in _days_in(self, month):
+            return day
         if years := self._years:
             first, last = years[0] * 12, years[-1] * 12 + 11
         else:
@@ -53,6 +59,8 @@ class CronDays:
 
     def count(self, start: int, end: int) -> int:
         """How many are allowed from `start` to the day before `end`."""
+        if self._every_day:
+            return end - start
         months = (_days_in(self, each) for each in range(_month_of(start), _month_of(end) + 1))
         return sum(bisect_left(days, end) - bisect_left(days, start) for days in months)
 
@@ -63,8 +71,8 @@ class CronDays:
         from_monday, length = monthrange(year, month)
         first = (from_monday + 1) % 7
         by_date = {day for term in self._by_date for day in term(length, first)}
-        by_weekday = {day for term in self._by_weekday for day in term(length, first)}
-        days = by_date | by_weekday if self._either else by_date & by_weekday
+        by_weekday = chain.from_iterable([term(length, first) for term in self._by_weekday])
+        days = by_date.union(by_weekday) if self._either else by_date.intersection(by_weekday)
         eve = date(year, month, 1).toordinal() - EPOCH_ORDINAL - 1
         return tuple([eve + day for day in sorted(days) if day <= length])
 

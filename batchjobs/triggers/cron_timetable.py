@@ -21,16 +21,16 @@ class CronTimetable(Timetable):
 
     def seek(self, instant: int, way: int) -> int | None:
         while True:
-            span = span_at(instant, self._zone)
+            start, end, offset, _ = span = span_at(instant, self._zone)
             if way == FORWARD:
                 wall = self._expression.seek(self._first_wall(span, instant), way)
-                is_here, edge = wall is not None and wall < span.end + span.offset, span.end
+                is_here, edge = wall is not None and wall < end + offset, end
             else:
-                wall = self._expression.seek(instant + span.offset, way)
-                is_here = wall is not None and wall >= self._first_wall(span, span.start)
-                edge = span.start - 1
+                wall = self._expression.seek(instant + offset, way)
+                is_here = wall is not None and wall >= self._first_wall(span, start)
+                edge = start - 1
             if wall is not None and is_here:
-                return max(wall - span.offset, span.start)
+                return wall - offset if wall - offset > start else start
             # Close to a change of offset, the clock may yet go back over a match.
             if wall is None and abs(edge - instant) > DAY:
                 return None

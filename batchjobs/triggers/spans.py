@@ -7,6 +7,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 SECOND = 1_000_000
@@ -15,9 +16,10 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 EPOCH_ORDINAL = EPOCH.toordinal()
 TICK = timedelta.resolution
 
+_ZERO = timedelta(0)
 _CHUNK = 366 * DAY
-# zoneinfo does not list a zone's changes, so we look for them. No two are as close as this.
-_PROBE = 3 * DAY
+# zoneinfo does not list a zone's changes, so we look for them. Since 1940 no two are this close.
+_PROBE = 6 * DAY
 
 
 class Span(NamedTuple):
@@ -68,31 +70,33 @@ def reached(instant: int, zone: tzinfo) -> int:
 def _spans_in(zone: tzinfo, chunk: int) -> tuple[Span, ...]:
     first, end = chunk * _CHUNK, (chunk + 1) * _CHUNK
     # From before the chunk, in case it begins in a repeated hour.
-    start = first - _PROBE
-    offset = _offset(start, zone)
+    start, offset = first, _offset((first - _PROBE) // SECOND, zone) // TICK
     resumes, spans = start + offset, []
-    for probe in range(first, end + 1, _PROBE):
-        if (new_offset := _offset(probe, zone)) != offset:
-            change = _change_before(probe, new_offset, zone)
+    for change, new_offset in _changes(first - _PROBE, end, zone):
+        if change > first:
             spans.append(Span(start, change, offset, resumes))
-            start, offset, resumes = change, new_offset, change + offset
-    spans.append(Span(start, end, offset, resumes))
-    return tuple(
-        span._replace(start=first, resumes=max(span.resumes, first + span.offset))
-        if span.start < first
-        else span
-        for span in spans
-        if span.end > first
-    )
+        start, resumes, offset = max(change, first), change + offset, new_offset
+        if change < first:
+            resumes = max(resumes, first + offset)
+    return (*spans, Span(start, end, offset, resumes))
 
 
-def _change_before(probe: int, offset: int, zone: tzinfo) -> int:
-    seconds = range(probe - _PROBE, probe + 1, SECOND)
+def _changes(start: int, end: int, zone: tzinfo) -> Iterator[tuple[int, int]]:
+    """Each change of offset after `start` and up to `end`, with the new offset."""
+    if zone.utcoffset(None) is not None:
+        return
+    probes = range(start // SECOND, end // SECOND + 1, _PROBE // SECOND)
+    for n, (old, new) in enumerate(pairwise([_offset(each, zone) for each in probes])):
+        if old != new:
+            yield _first_with(new, range(probes[n], probes[n + 1] + 1), zone) * SECOND, new // TICK
+
+
+def _first_with(offset: timedelta, seconds: range, zone: tzinfo) -> int:
     return seconds[bisect_left(seconds, True, key=lambda each: _offset(each, zone) == offset)]
 
 
-def _offset(instant: int, zone: tzinfo) -> int:
+def _offset(second: int, zone: tzinfo) -> timedelta:
     try:
-        return (from_micros(instant).astimezone(zone).utcoffset() or timedelta()) // TICK
-    except OverflowError:  # beyond the years that a datetime can hold
-        return 0
+        return zone.utcoffset(datetime.fromtimestamp(second, zone)) or _ZERO
+    except (OverflowError, OSError, ValueError):  # beyond the years that a datetime can hold
+        return _ZERO

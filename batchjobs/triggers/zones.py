@@ -24,7 +24,7 @@ def zone_named(name: str | None) -> tzinfo:
 
 
 def in_utc(instant: datetime) -> datetime:
-    if instant.utcoffset() is None:
+    if instant.tzinfo is None:
         raise ScheduleError(f"{instant} has no time zone; give it one, such as tzinfo=UTC")
     return instant.astimezone(UTC)
 

@@ -128,5 +128,5 @@ def test_bad_arguments_are_named(arguments, message):
 
 def test_a_missing_extra_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "holidays", None)
-    with pytest.raises(ScheduleError, match="pip install holidays"):
+    with pytest.raises(ScheduleError, match=r'pip install "\.\[holidays\]"'):
         Calendar(holidays="IS")
