@@ -2,6 +2,7 @@
 
 from batchjobs.errors import (
     BatchJobsError,
+    ConsulError,
     DocumentError,
     JobError,
     NotFoundError,
@@ -19,8 +20,9 @@ from batchjobs.jobs.function import job
 from batchjobs.jobs.result import BatchResult
 from batchjobs.model.events import Event, EventKind
 from batchjobs.model.info import DroppedBatch, Health, JobInfo, JobState, RunInfo, RunState
+from batchjobs.monitoring.log_context import LogContext
 from batchjobs.scheduler import RunHandle, Scheduler
-from batchjobs.settings import BatchSettings
+from batchjobs.settings import BatchSettings, Setting
 from batchjobs.starter import ScheduledJobsStarter
 from batchjobs.triggers import Calendar, Cron, Interval, Once, Trigger
 
@@ -30,6 +32,7 @@ __all__ = [
     "BatchResult",
     "BatchSettings",
     "Calendar",
+    "ConsulError",
     "Cron",
     "DocumentError",
     "DroppedBatch",
@@ -41,6 +44,7 @@ __all__ = [
     "JobError",
     "JobInfo",
     "JobState",
+    "LogContext",
     "NotFoundError",
     "Once",
     "OperationError",
@@ -52,6 +56,7 @@ __all__ = [
     "ScheduledJobActor",
     "ScheduledJobsStarter",
     "Scheduler",
+    "Setting",
     "SettingsError",
     "StoreError",
     "Trigger",

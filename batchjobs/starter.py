@@ -5,15 +5,19 @@ import multiprocessing
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from prometheus_client import CollectorRegistry
+
 from batchjobs.clock import Clock
 from batchjobs.errors import OperationError
 from batchjobs.executors.event_loop import running_loop
 from batchjobs.executors.sending import Bindings
 from batchjobs.jobs.definition import Job, define_all
+from batchjobs.monitoring import metrics
 from batchjobs.scheduler import Scheduler
 from batchjobs.settings import SettingsSource, load_settings
 from batchjobs.store import Store
 from batchjobs.supervisor import schedules
+from batchjobs.supervisor.health import health
 from batchjobs.supervisor.membership import follow_database_clock
 from batchjobs.supervisor.node import Node
 
@@ -30,13 +34,15 @@ class ScheduledJobsStarter:
         start: bool = True,
         loop: asyncio.AbstractEventLoop | None = None,
         clock: Clock | None = None,
+        registry: CollectorRegistry | None = None,
     ) -> Scheduler:
         """Check the jobs, their settings and the store, and start to run them.
 
         `bindings` is handed to every job as `self.bindings`; `make_bindings` builds them once in
         each worker process, and here too if none are given. `settings` is a folder, a file, a
         mapping or a list of those, in place of `settings/`. With `start=False` nothing runs here,
-        but the scheduler can look and give orders.
+        but the scheduler can look and give orders. Metrics go to `registry`, by default
+        prometheus-client's own.
         """
         if getattr(multiprocessing.current_process(), "_inheriting", False):
             raise OperationError(
@@ -60,6 +66,7 @@ class ScheduledJobsStarter:
             node.log.warning(note)
         try:
             _check_sendable(node)
+            _publish_metrics(node, registry)
             follow_database_clock(node)
             if start:
                 scheduler.start()
@@ -77,3 +84,10 @@ def _check_sendable(node: Node) -> None:
         if settings.executor != "thread":
             key = definition.declared.key
             node.executors[settings.executor].check(key, definition.source, settings)
+
+
+def _publish_metrics(node: Node, registry: CollectorRegistry | None) -> None:
+    source = metrics.Source(
+        node.tally, node.store, lambda: health(node).ok, lambda: getattr(node, "is_leader", None)
+    )
+    node.on_close.append(metrics.publish(source, registry))

@@ -1,5 +1,6 @@
 """`self.run`: all that a job sees of its run."""
 
+import logging
 import math
 from collections.abc import Mapping
 from contextvars import ContextVar
@@ -74,6 +75,21 @@ class RunContext:
     def cancelled(self) -> bool:
         """Whether the job should stop. A hook that sees True and returns None has not finished."""
         return self._source.notice_stop()
+
+    @property
+    def log(self) -> "logging.LoggerAdapter[logging.Logger]":
+        """A logger whose records carry the application, job, run and attempt."""
+        logger = logging.getLogger(f"batchjobs.jobs.{self._record.key}")
+        return logging.LoggerAdapter(logger, self.log_fields())
+
+    def log_fields(self) -> dict[str, object]:
+        record = self._record
+        return {
+            "application": record.app,
+            "job": record.key,
+            "run": record.id,
+            "attempt": self.attempt,
+        }
 
     def count(self, name: str, n: float = 1) -> None:
         """Add to a total that is kept with the run."""

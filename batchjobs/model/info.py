@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from batchjobs.triggers import Trigger
 
@@ -32,6 +32,14 @@ class JobState(StrEnum):
     COMPLETED = "completed"
     CANCELLED = "cancelled"
     STOPPED = "stopped"
+
+
+def job_state(*, cancelled: bool, running: bool, has_run: bool) -> JobState:
+    if cancelled:
+        return JobState.CANCELLED if running else JobState.STOPPED
+    if running:
+        return JobState.STARTED
+    return JobState.COMPLETED if has_run else JobState.NEW
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -62,6 +70,14 @@ class RunInfo:
     dropped: int
     retried: int
     counts: Mapping[str, float]
+
+    @property
+    def eta(self) -> timedelta | None:
+        """How much longer it will run at its pace so far."""
+        done = self.succeeded + self.dropped
+        if self.state.finished or not done or self.total is None:
+            return None
+        return self.run_time * ((self.total - done) / done)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -110,6 +126,31 @@ class JobInfo:
     """The part of `elapsed` that it spent running."""
     triggers: Sequence[TriggerInfo]
     actors: Sequence[Activity]
+
+
+class JobSummary(NamedTuple):
+    """The little of a job that can be read quickly for all of them. Times are in UTC."""
+
+    key: str
+    state: JobState
+    paused: bool
+    next_run: datetime | None
+    running: int
+    waiting: int
+    last_run_id: str | None
+    last_run_state: RunState | None
+    last_run_reason: str | None
+    last_run_at: datetime | None
+    """Its end, or its start while it runs."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class NodeInfo:
+    id: str
+    alive: bool
+    jobs: int
+    """How many it offers to run; none in standby."""
+    running: int
 
 
 @dataclass(frozen=True, slots=True)

@@ -53,6 +53,8 @@ class Progress:
 @dataclass(slots=True, kw_only=True, eq=False)
 class RunRecord:
     id: str = field(default_factory=new_id)
+    app: str = ""
+    """Filled in when it starts."""
     job: str
     """The job's key in normal form."""
     key: str

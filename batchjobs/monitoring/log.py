@@ -4,6 +4,7 @@ import logging
 import time
 from typing import Any
 
+from batchjobs.jobs.context import current
 from batchjobs.jobs.failure import Failure
 from batchjobs.model.info import RunState
 from batchjobs.model.records import RunRecord
@@ -35,7 +36,7 @@ class Log:
         if self.wants(level):
             extra: dict[str, Any] = {"application": self._app}
             if run is not None:
-                extra |= {"job": run.key, "run": run.id}
+                extra |= {"job": run.key, "run": run.id, "attempt": _attempt(run)}
                 text = f"{run.key} [{run.id}]: {text}"
             self._logger.log(level, "%s", text, extra=extra)
 
@@ -78,3 +79,9 @@ class Log:
             if self._failures == _FAILURES_PER_SECOND:
                 text += "\nFurther failures in this second are not logged."
             self.say(logging.WARNING, text, run)
+
+
+def _attempt(run: RunRecord) -> int:
+    """The batch's, on a worker's thread; elsewhere the run's own."""
+    view = current.get(None)
+    return view.attempt if view and view.id == run.id else run.progress.attempts + 1

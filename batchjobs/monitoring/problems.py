@@ -1,5 +1,7 @@
 """What is wrong just now, by topic."""
 
+from collections.abc import Iterable
+
 from batchjobs.monitoring.log import Log
 
 
@@ -9,6 +11,7 @@ class Problems:
     def __init__(self, log: Log) -> None:
         self._log = log
         self._current: dict[str, str] = {}
+        self._groups: dict[str, set[str]] = {}
 
     def report(self, topic: str, text: str) -> None:
         if self._current.get(topic) != text:
@@ -18,6 +21,15 @@ class Problems:
     def clear(self, topic: str) -> None:
         if text := self._current.pop(topic, None):
             self._log.info(f"No longer so: {text}")
+
+    def replace(self, group: str, texts: Iterable[str]) -> None:
+        """Make these the group's only problems."""
+        topics = {f"{group}: {text}": text for text in texts}
+        for topic in self._groups.get(group, set()) - topics.keys():
+            self.clear(topic)
+        for topic, text in topics.items():
+            self.report(topic, text)
+        self._groups[group] = set(topics)
 
     def current(self) -> list[str]:
         return list(self._current.copy().values())

@@ -1,6 +1,7 @@
 """Looking at jobs and runs."""
 
 import contextlib
+import itertools
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
@@ -11,13 +12,14 @@ from batchjobs.model.info import (
     Activity,
     DroppedBatch,
     JobInfo,
-    JobState,
     RunInfo,
     RunState,
     TriggerInfo,
+    job_state,
 )
 from batchjobs.model.records import BatchState, PlannedBatch, RunRecord
 from batchjobs.operations.lookup import find_job, find_run
+from batchjobs.settings import normal_key
 from batchjobs.store import Store, catalog, plans, runs
 from batchjobs.store.catalog import JobRecord, TriggerRecord
 
@@ -38,19 +40,27 @@ def run(store: Store, run_id: str) -> RunRecord:
         return find_run(tx, run_id)
 
 
-def runs_of(store: Store, key: str, limit: int | None) -> list[RunInfo]:
-    if limit is not None and not (isinstance(limit, int) and limit >= 0):
-        raise OperationError(f"limit must be a whole number from 0 up, or None; not {limit!r}.")
+def runs_of(
+    store: Store, key: str | None, limit: int | None, state: str | None, before: str | None
+) -> list[RunInfo]:
+    if state is not None and state not in list(RunState):
+        raise OperationError(f"A run's state is one of {', '.join(RunState)}; not {state!r}.")
     with store.read() as tx:
-        found = runs.newest(
-            tx,
-            find_job(tx, key, even_removed=True).job,
-            _ALL if limit is None else min(limit, _ALL),
-        )
+        job = None if key is None else find_job(tx, key, even_removed=True).job
+        before = None if before is None else find_run(tx, before).id
+        found = runs.newest(tx, job, RunState(state) if state else None, before, _checked(limit))
     return [record.info() for record in found]
 
 
-def dropped(store: Store, of: RunRecord, decode: Callable[[str], Any] | None) -> list[DroppedBatch]:
+def _checked(limit: int | None) -> int:
+    if limit is not None and not (isinstance(limit, int) and limit >= 0):
+        raise OperationError(f"limit must be a whole number from 0 up, or None; not {limit!r}.")
+    return _ALL if limit is None else min(limit, _ALL)
+
+
+def dropped(
+    store: Store, of: RunRecord, decode: Callable[[str], Any] | None, limit: int | None
+) -> list[DroppedBatch]:
     """A batch comes back as its declared type where it can, else as plain JSON values."""
 
     def value(text: str) -> Any:
@@ -67,31 +77,37 @@ def dropped(store: Store, of: RunRecord, decode: Callable[[str], Any] | None) ->
             error=batch.error or "",
             traceback=batch.traceback,
         )
-        for batch in _setbacks(store, of.progress.plan)
-        if batch.state is BatchState.DROPPED
+        for batch in itertools.islice(_dropped(store, of.progress.plan), _checked(limit))
     ]
 
 
-def _setbacks(store: Store, plan: str | None) -> Iterator[PlannedBatch]:
+def _dropped(store: Store, plan: str | None) -> Iterator[PlannedBatch]:
     start = 0
     while plan is not None:
         with store.read() as tx:
             page = plans.setbacks_from(tx, plan, start)
         if not page:
             return
-        yield from page
+        yield from (batch for batch in page if batch.state is BatchState.DROPPED)
         start = page[-1].index + 1
 
 
-def jobs(store: Store, now: datetime, nearby: Nearby, key: str | None = None) -> list[JobInfo]:
+def job(store: Store, now: datetime, nearby: Nearby, key: str) -> JobInfo:
     with store.read() as tx:
-        names = catalog.keys(tx) if key is None else [find_job(tx, key).job]
+        found = find_job(tx, key)
+        last = runs.last_started(tx, [found.job]).get(found.job)
+        return _job_info(found, last, now, nearby, catalog.app_state(tx)[1])
+
+
+def jobs(store: Store, now: datetime, nearby: Nearby, keys: Sequence[str] | None) -> list[JobInfo]:
+    with store.read() as tx:
+        names = catalog.keys(tx) if keys is None else [normal_key(key) for key in keys]
         found, last_runs = catalog.load(tx, names), runs.last_started(tx, names)
         all_paused = catalog.app_state(tx)[1]
     return [
         _job_info(found[name], last_runs.get(name), now, nearby, all_paused)
         for name in names
-        if name in found
+        if name in found and not found[name].removed
     ]
 
 
@@ -99,10 +115,11 @@ def _job_info(
     job: JobRecord, last: RunRecord | None, now: datetime, nearby: Nearby, all_paused: bool
 ) -> JobInfo:
     paused = job.paused or all_paused
+    running = any(run.state is RunState.RUNNING for run in job.runs)
     return JobInfo(
         key=job.key,
         description=job.description,
-        state=_state(job, last),
+        state=job_state(cancelled=job.cancelled, running=running, has_run=last is not None),
         paused=paused,
         cancelled=job.cancelled,
         next_run=None if paused or job.cancelled else next_run(job),
@@ -112,15 +129,6 @@ def _job_info(
         triggers=list(_triggers(job)),
         actors=nearby.actors.get(job.job, ()),
     )
-
-
-def _state(job: JobRecord, last: RunRecord | None) -> JobState:
-    running = any(run.state is RunState.RUNNING for run in job.runs)
-    if job.cancelled:
-        return JobState.CANCELLED if running else JobState.STOPPED
-    if running:
-        return JobState.STARTED
-    return JobState.NEW if last is None else JobState.COMPLETED
 
 
 def next_run(job: JobRecord) -> datetime | None:

@@ -1,14 +1,24 @@
 """What `init` returns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from batchjobs.jobs.definition import Job
-from batchjobs.model.info import Activity, DroppedBatch, Health, JobInfo, RunInfo
-from batchjobs.operations import queries, run_commands
+from batchjobs.model.info import (
+    Activity,
+    DroppedBatch,
+    Health,
+    JobInfo,
+    JobSummary,
+    NodeInfo,
+    RunInfo,
+    RunState,
+)
+from batchjobs.operations import overview, queries, run_commands
 from batchjobs.operations.run_commands import Moment
 from batchjobs.scheduler.handle import RunHandle
 from batchjobs.scheduler.job_control import JobControl, key_of
+from batchjobs.settings import Setting, trace, with_consul
 from batchjobs.supervisor.changes import Changes
 from batchjobs.supervisor.health import health
 
@@ -39,26 +49,53 @@ class Scheduler(JobControl):
 
     # Looking
 
-    def jobs(self) -> list[JobInfo]:
+    def jobs(self, keys: Sequence[str] | None = None) -> list[JobInfo]:
+        """All jobs, or those of `keys` that exist."""
         node = self._node
-        return queries.jobs(node.store, node.clock.now(), self._nearby())
+        return queries.jobs(node.store, node.clock.now(), self._nearby(), keys)
 
     def job(self, key: str | Job) -> JobInfo:
         node = self._node
-        return queries.jobs(node.store, node.clock.now(), self._nearby(), key_of(key))[0]
+        return queries.job(node.store, node.clock.now(), self._nearby(), key_of(key))
 
-    def runs(self, key: str | Job, limit: int | None = None) -> list[RunInfo]:
-        """The job's history, newest first."""
-        return queries.runs_of(self._node.store, key_of(key), limit)
+    def overview(self) -> list[JobSummary]:
+        """A line for each job; much quicker than `jobs()` when there are thousands."""
+        return overview.job_summaries(self._node.store)
+
+    def nodes(self) -> list[NodeInfo]:
+        return overview.nodes(self._node.store)
+
+    def runs(
+        self,
+        key: str | Job | None = None,
+        limit: int | None = None,
+        *,
+        state: RunState | str | None = None,
+        before: str | None = None,
+    ) -> list[RunInfo]:
+        """The history of one job or of all, newest first. `before` is a run's id, for paging."""
+        name = None if key is None else key_of(key)
+        return queries.runs_of(self._node.store, name, limit, state, before)
 
     def run(self, run_id: str) -> RunInfo:
         return queries.run(self._node.store, run_id).info()
 
-    def dropped(self, run_id: str) -> list[DroppedBatch]:
+    def dropped(self, run_id: str, limit: int | None = None) -> list[DroppedBatch]:
         node = self._node
         run = queries.run(node.store, run_id)
         definition = node.definitions.get(run.job)
-        return queries.dropped(node.store, run, definition.codec.decode if definition else None)
+        return queries.dropped(
+            node.store, run, definition.codec.decode if definition else None, limit
+        )
+
+    def settings(self, key: str | Job | None = None) -> dict[str, Setting]:
+        """Each value in force on this node, with its source, by paths such as "my-job.retries".
+
+        A scheduler that was never started reads Consul for this, and may raise ConsulError.
+        """
+        node = self._node
+        snapshot = node.snapshot if node.tuner.ref else with_consul(node.snapshot)
+        return trace(snapshot, None if key is None else key_of(key))
 
     def health(self) -> Health:
         """It answers at once, without the store."""

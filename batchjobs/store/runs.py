@@ -1,5 +1,6 @@
 """Runs: one row from the claim to the end of its history."""
 
+import functools
 import json
 from collections.abc import Iterable
 from typing import Any
@@ -9,7 +10,8 @@ from sqlalchemy import bindparam, false, func, insert, select, true, update
 
 from batchjobs.model.info import RunState
 from batchjobs.model.records import Progress, RunRecord
-from batchjobs.store.schema import UNFINISHED, jobs, runs
+from batchjobs.store.overview import LAST_STARTED
+from batchjobs.store.schema import UNFINISHED, UNSUCCESSFUL, jobs, runs
 from batchjobs.store.sql import (
     Row,
     Transaction,
@@ -33,9 +35,7 @@ _CHANGING = (
 
 _SELECT = select(*_COLUMNS).where(*matching(runs, "app"))
 _ONE = _SELECT.where(*matching(runs, "id"))
-_NEWEST = (
-    _SELECT.where(*matching(runs, "job")).order_by(runs.c.seq.desc()).limit(bindparam("limit"))
-)
+_SEQ = select(runs.c.seq).where(*matching(runs, "app", "id"))
 _UNFINISHED = select(runs.c.seq, *_COLUMNS).where(
     *matching(runs, "app"),
     among(runs.c.job, "jobs"),
@@ -69,30 +69,35 @@ _CHECKPOINT = (
 )
 
 
-def _last_started() -> Any:
-    earlier = runs.alias()
-    newest = (
-        select(earlier.c.seq)
-        .where(earlier.c.app == jobs.c.app, earlier.c.job == jobs.c.job)
-        .where(earlier.c.started_at.is_not(None))
-        .order_by(earlier.c.seq.desc())
-        .limit(1)
-    )
-    wanted = select(newest.scalar_subquery()).where(
-        *matching(jobs, "app"), among(jobs.c.job, "jobs")
-    )
-    return select(*_COLUMNS).where(runs.c.seq.in_(wanted))
+_LAST_STARTED = select(*_COLUMNS).where(
+    runs.c.seq.in_(select(LAST_STARTED).where(*matching(jobs, "app"), among(jobs.c.job, "jobs")))
+)
 
 
-_LAST_STARTED = _last_started()
+@functools.cache
+def _newest(of_job: bool, state: RunState | None) -> Any:
+    if of_job:
+        query = _SELECT.where(*matching(runs, "job"))
+    elif state in (None, RunState.SUCCEEDED):
+        # The + keeps the planner off the index by job: walking back through the table is quicker.
+        query = select(*_COLUMNS).where(runs.c.app + "" == bindparam("app"))
+    else:
+        query = _SELECT.where(UNSUCCESSFUL if state.finished else UNFINISHED)
+    query = query.where(runs.c.seq < bindparam("before"), *matching(runs, *["state"] * bool(state)))
+    order = runs.c.seq if state is None or state.finished else runs.c.seq + 0
+    return query.order_by(order.desc()).limit(bindparam("limit"))
 
 
 def get(tx: Transaction, run_id: str) -> RunRecord | None:
     return next(map(_record, tx.rows(_ONE_LOCKED if tx.writing else _ONE, id=run_id)), None)
 
 
-def newest(tx: Transaction, job: str, limit: int) -> list[RunRecord]:
-    return [_record(row) for row in tx.rows(_NEWEST, job=job, limit=limit)]
+def newest(
+    tx: Transaction, job: str | None, state: RunState | None, before: str | None, limit: int
+) -> list[RunRecord]:
+    seq = 2**62 if before is None else next((seq for (seq,) in tx.rows(_SEQ, id=before)), 0)
+    values = {"job": job, "state": state and state.value, "before": seq, "limit": limit}
+    return [_record(row) for row in tx.rows(_newest(job is not None, state), **values)]
 
 
 def last_started(tx: Transaction, wanted: Iterable[str]) -> dict[str, RunRecord]:

@@ -5,7 +5,7 @@ Stores outlive releases: a change here needs a new VERSION and a migration.
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, MetaData, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, MetaData, Table, Text, text
 
 VERSION = 1
 
@@ -135,6 +135,18 @@ Index(
     runs.c.backlog,
     sqlite_where=UNFINISHED,
     postgresql_where=UNFINISHED,
+)
+
+# With literals, as an index is used only by a query that has the same condition.
+UNSUCCESSFUL = text("ended_at IS NOT NULL AND state <> 'succeeded'")
+
+Index(
+    "batchjobs_runs_unsuccessful",
+    runs.c.app,
+    runs.c.state,
+    runs.c.seq,
+    sqlite_where=UNSUCCESSFUL,
+    postgresql_where=UNSUCCESSFUL,
 )
 
 chunks = Table(

@@ -107,7 +107,7 @@ class Changes:
                 skip or (rules.MISFIRED if misfired else rules.QUEUE_FULL),
             )
         behind = any(run.in_order and run.trigger == record.name for run in job.runs)
-        in_order = found.catching_up or (behind and trigger.misfire == "fire-all")
+        in_order = found.catching_up or (behind and trigger.misfire_rule == "fire-all")
         for slot in found.slots:
             run = RunRecord(
                 job=job.job,

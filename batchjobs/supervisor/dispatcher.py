@@ -8,7 +8,6 @@ from batchjobs.clock import Uptime
 from batchjobs.jobs.journal import LeaseLostError
 from batchjobs.jobs.live_run import LiveRun
 from batchjobs.jobs.stop import LEASE_LOST, SHUTDOWN, Stop
-from batchjobs.model.events import EventKind
 from batchjobs.model.info import RunState
 from batchjobs.model.records import RunRecord
 from batchjobs.store.catalog import JobRecord
@@ -103,6 +102,7 @@ class Dispatcher(FrameworkActor):
         if here.get(run.record.id) is run:
             del here[run.record.id]
             self._running -= 1
+            self.node.tally.run_left(run.record)
             if not here:
                 del self.node.live[run.record.job]
 
@@ -134,13 +134,12 @@ class Dispatcher(FrameworkActor):
         node.live.setdefault(job.job, {})[record.id] = live
         self._running += 1
         self._pass_orders(visit, job, record, live)
-        node.log.run_started(record, resumed=record.id in visit.resumed)
-        node.emit(EventKind.RUN_STARTED, record.key, record)
+        node.report_start(record, resumed=record.id in visit.resumed)
         live.start()
         node.deadlines_moved(live)
 
     def _pass_orders(self, visit: Visit, job: JobRecord, record: RunRecord, live: LiveRun) -> None:
-        live.steer(visit.snapshot.jobs[job.job].settings, visit.verdict(job, record).reason)
+        self.node.steer(live, visit.verdict(job, record))
         live.note_skips(sum(t.skips for t in job.triggers.values() if t.skip_reason in rules.BUSY))
         if record.cancel:
             live.request_stop(Stop(RunState.CANCELLED, record.cancel))

@@ -10,6 +10,7 @@ from datetime import datetime
 from typing import Any
 
 from batchjobs.clock import Clock, Uptime
+from batchjobs.executors.dask.executor import Dask
 from batchjobs.executors.event_loop import EventLoop
 from batchjobs.executors.processes import Processes
 from batchjobs.executors.sending import Bindings
@@ -23,9 +24,11 @@ from batchjobs.model.info import RunState
 from batchjobs.model.records import RunRecord
 from batchjobs.monitoring.log import Log
 from batchjobs.monitoring.problems import Problems
+from batchjobs.monitoring.tally import Tally
 from batchjobs.monitoring.waiters import Waiters
-from batchjobs.settings import Snapshot
+from batchjobs.settings import Feeds, Snapshot
 from batchjobs.store import Store
+from batchjobs.supervisor import rules
 from batchjobs.supervisor.actor import Post
 from batchjobs.supervisor.changes import Changes
 from batchjobs.supervisor.lease import Lease
@@ -38,6 +41,9 @@ _MAX_EVENTS = 100_000
 
 class Node:
     """It is the `Host` of the runs that execute here."""
+
+    feeds: Feeds
+    """Set when it starts."""
 
     def __init__(
         self,
@@ -53,19 +59,30 @@ class Node:
         """The jobs that the program registered, which stored definitions may name."""
         self._roster = snapshot, definitions
         self.roster_lock = threading.RLock()
-        """Held while the jobs or their settings are being changed."""
+        """Held while jobs are taken on, let go or written to the store."""
+        self.settings_lock = threading.Lock()
+        """Held from reading the snapshot to setting the next, and never across a store call."""
+        self._steer_lock = threading.Lock()
+        self.unpublished: dict[str, object] = {}
+        """Jobs whose new schedule the store lacks, with a mark of the change. Never altered."""
         self.store = store
         self.bindings = bindings.value
-        self.executors: dict[str, Executor] = {"process": Processes(bindings)}
         self.clock = clock
         self.log = Log(snapshot.framework)
+        self.executors: dict[str, Executor] = {
+            "process": Processes(bindings),
+            "dask": Dask(bindings, snapshot.framework.dask_address, self.log.warning),
+        }
         self.problems = Problems(self.log)
+        self.tally = Tally()
         self.waiters = Waiters()
+        self.on_close: list[Callable[[], object]] = []
+        """Called once it has stopped."""
         self.lease = Lease()
         self.threads = ThreadPool("batchjobs-worker")
         self.loop = EventLoop(loop, "batchjobs-loop")
         self.dispatcher, self.watcher, self.keeper, self.janitor = Post(), Post(), Post(), Post()
-        self.notifier = Post()
+        self.notifier, self.tuner, self.publisher = Post(), Post(), Post()
 
         self.live: dict[str, dict[str, LiveRun]] = {}
         """By job and run id. Only the dispatcher changes it."""
@@ -133,11 +150,26 @@ class Node:
         if any(run.progress.plan for run in changes.finished):
             self.janitor.tell(WAKE)
 
+    def report_start(self, run: RunRecord, *, resumed: bool) -> None:
+        run.app = self.store.app
+        self.tally.run_started(run, resumed=resumed)
+        self.log.run_started(run, resumed=resumed)
+        self.emit(EventKind.RUN_STARTED, run.key, run)
+
     def report_end(self, run: RunRecord) -> None:
         skipped = run.state is RunState.SKIPPED
+        self.tally.run_ended(run)
         self.log.run_ended(run)
         self.emit(EventKind.RUN_SKIPPED if skipped else EventKind.RUN_ENDED, run.key, run)
         self.waiters.ended(run.id)
+
+    def steer(self, run: LiveRun, verdict: rules.Verdict | None = None) -> None:
+        """Pass on the newest settings, so that a slow visit cannot undo a kill switch."""
+        with self._steer_lock:
+            config = self.snapshot.jobs.get(run.record.job)
+            settings = config.settings if config else run.settings
+            hold = run.hold if verdict is None else verdict.reason
+            run.steer(settings, hold or (None if settings.do_process else rules.SWITCHED_OFF))
 
     def live_runs(self) -> list[LiveRun]:
         return [run for runs in self.live.copy().values() for run in runs.copy().values()]

@@ -85,8 +85,9 @@ def _adoptable(node: Node, name: str, key: str, text: str | None) -> JobDefiniti
 
 def _take_on(node: Node, definitions: dict[str, JobDefinition]) -> None:
     if definitions:
-        snapshot = with_jobs(node.snapshot, [d.declared for d in definitions.values()])
-        node.set_roster(snapshot, node.definitions | definitions)
+        with node.settings_lock:
+            snapshot = with_jobs(node.snapshot, [d.declared for d in definitions.values()])
+            node.set_roster(snapshot, node.definitions | definitions)
         for name in definitions:
             node.problems.clear(f"definition {name}")
 
@@ -103,8 +104,11 @@ def _take_on_alone(node: Node, name: str, definition: JobDefinition) -> bool:
 def _let_go(node: Node, names: list[str]) -> None:
     if names:
         gone = set(names)
+        for name in gone:
+            node.tally.forget(node.definitions[name].declared.key)
         kept = {name: d for name, d in node.definitions.items() if name not in gone}
-        node.set_roster(with_jobs(node.snapshot, [], without=gone), kept)
+        with node.settings_lock:
+            node.set_roster(with_jobs(node.snapshot, [], without=gone), kept)
         for name in names:
             if name in node.code and node.code[name].added:
                 del node.code[name]

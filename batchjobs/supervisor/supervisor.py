@@ -8,13 +8,14 @@ from batchjobs.errors import StoreError
 from batchjobs.jobs.stop import SHUTDOWN
 from batchjobs.model.events import EventKind
 from batchjobs.store import catalog, history, leases, runs
-from batchjobs.supervisor import roster, schedules
+from batchjobs.supervisor import roster, schedules, tuner
 from batchjobs.supervisor.dispatcher import Dispatcher
 from batchjobs.supervisor.janitor import Janitor
 from batchjobs.supervisor.keeper import Keeper
 from batchjobs.supervisor.membership import Membership
 from batchjobs.supervisor.messages import WAKE
 from batchjobs.supervisor.node import Node
+from batchjobs.supervisor.publisher import Publisher
 from batchjobs.supervisor.watcher import Watcher
 
 _LAST_WRITES_SECONDS = 1.0
@@ -24,6 +25,8 @@ _SWEEP_SECONDS = 0.2
 
 
 def start(node: Node) -> None:
+    if node.tuner.ref is None:
+        tuner.start(node)
     with node.roster_lock:
         schedules.publish(node, node.definitions, schedules.Mode.START)
         roster.refresh(node, None)
@@ -34,6 +37,7 @@ def start(node: Node) -> None:
     Watcher.start(node, node.watcher)
     Keeper.start(node, node.keeper, membership)
     Janitor.start(node, node.janitor)
+    Publisher.start(node, node.publisher)
 
 
 class Shutdown:
@@ -75,6 +79,8 @@ class Shutdown:
                     self._sign_off()
         finally:
             node.store.backend.vanish(node.id)
+            for close in node.on_close:
+                close()
             node.store.close()
             for executor in node.executors.values():
                 executor.close()
@@ -93,7 +99,8 @@ class Shutdown:
         node = self._node
         node.emit(EventKind.SHUTDOWN)
         node.closed.set()
-        for post in (node.dispatcher, node.watcher, node.keeper, node.janitor, node.notifier):
+        posts = node.dispatcher, node.watcher, node.keeper, node.janitor, node.notifier
+        for post in (*posts, node.tuner, node.publisher):
             post.tell(WAKE)
             if post.thread is not None:
                 post.thread.join(max(0, self._deadline - time.monotonic()))
