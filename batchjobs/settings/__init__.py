@@ -1,26 +1,34 @@
 """Sources in, one validated snapshot out.
 
 `sources` reads layers, `sections` sorts them by job, `merging` lays them over one another,
-and `jobs` validates each job on its own. `loading` takes those steps in turn.
+and `jobs` validates each job on its own. `loading` takes those steps in turn at start.
+`feeds` notices changes in files and in Consul, and `revising` makes the next snapshot of them.
 """
 
+from batchjobs.settings.feeds import Feeds, with_consul
 from batchjobs.settings.jobs import Declared, JobConfig
 from batchjobs.settings.loading import load_settings, with_jobs
 from batchjobs.settings.models import BatchSettings, Dedup, FrameworkSettings, JobSettings
 from batchjobs.settings.snapshot import Snapshot
 from batchjobs.settings.sources import SettingsSource
+from batchjobs.settings.tracing import Setting, changes, trace
 from batchjobs.triggers.validation import normal_key
 
 __all__ = [
     "BatchSettings",
     "Declared",
     "Dedup",
+    "Feeds",
     "FrameworkSettings",
     "JobConfig",
     "JobSettings",
+    "Setting",
     "SettingsSource",
     "Snapshot",
+    "changes",
     "load_settings",
     "normal_key",
+    "trace",
+    "with_consul",
     "with_jobs",
 ]

@@ -29,7 +29,7 @@ def read_environment() -> list[Layer]:
             value: Any = EnvText(text)
             for key in reversed(keys):
                 value = {EnvText(key): value}
-            layers.append(Layer(name, {ROOT: value}))
+            layers.append(Layer(name, {ROOT: value}, rank=name))
     return layers
 
 

@@ -1,17 +1,24 @@
-"""Reading one settings file through dynaconf."""
+"""Reading one settings file, or a document from Consul, with dynaconf's parsers or pyhocon."""
 
 import os
 import re
+from contextlib import suppress
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from dynaconf.loaders import json_loader, toml_loader, yaml_loader  # type: ignore[import-untyped]
+from dynaconf.loaders import json_loader, toml_loader  # type: ignore[import-untyped]
 from dynaconf.utils.parse_conf import DynaconfFormatError, Formatters  # type: ignore[import-untyped]
 
-from batchjobs.settings.layers import Layer, Report
+from batchjobs.errors import missing_extra
+from batchjobs.settings import yaml
+from batchjobs.settings.layers import File, Layer, Report
 
-LOADERS = {".toml": toml_loader, ".yaml": yaml_loader, ".yml": yaml_loader, ".json": json_loader}
+_HOCON = ".conf"
+_YAML = (".yaml", ".yml")
+_LOADERS = {".toml": toml_loader, ".json": json_loader}
+FORMATS = (".toml", *_YAML, ".json", _HOCON)
 _TOKENS = {"@format": Formatters.python_formatter, "@read_file": Formatters.read_file_formatter}
 
 
@@ -30,41 +37,64 @@ class _Receiver:
         self.document: dict[str, Any] = {}
 
     def get(self, option: str, default: object = None) -> object:
-        return "safe_load" if option == "YAML_LOADER_FOR_DYNACONF" else default
+        return default
 
     def update(self, document: dict[str, Any], **_: object) -> None:
         self.document = document
 
 
-def read_file(path: Path, report: Report) -> Layer | None:
-    if (loader := LOADERS.get(path.suffix.lower())) is None:
-        problem = f"is not in a format that can be read ({', '.join(LOADERS)})"
+def read_file(file: File, unless_same_as: Layer | None = None) -> Layer:
+    report, raw, document = Report(), None, None
+    try:
+        raw = file.path.read_bytes()
+    except OSError as error:
+        report.fault(file.name, "", f"cannot be read: {error.strerror}")
+    else:
+        if unless_same_as and unless_same_as.raw == raw and not unless_same_as.report.faults:
+            return unless_same_as
+        document = read_document(file.name, raw, file.path.suffix.lower(), report, file.path.parent)
+        if document and any(token.encode() in raw for token in _TOKENS):
+            document = _expand(document, file.name, (), report)
+    is_secret = file.path.name.lower().startswith(".secrets.")
+    return Layer(file.name, document, is_secret, file.rank, report=report, file=file, raw=raw)
+
+
+def read_document(
+    source: str, raw: bytes, suffix: str, report: Report, folder: Path | None = None
+) -> dict[str, Any] | None:
+    """Without a `folder` for HOCON's includes, nothing in the text can reach outside it."""
+    if suffix not in FORMATS:
+        problem = f"is not in a format that can be read ({', '.join(FORMATS)})"
     else:
         try:
-            text = path.read_text(encoding="utf-8-sig")
-            document = _parse(text, loader)
-            if any(token in text for token in _TOKENS):
-                document = _expand(document, str(path), (), report)
-            return Layer(str(path), document, path.name.lower().startswith(".secrets."))
-        except OSError as error:
-            problem = f"cannot be read: {error.strerror}"
+            text = TextIOWrapper(BytesIO(raw), "utf-8-sig").read()
+            return _parse(text, suffix, folder) if text.strip() else {}
         except UnicodeError:
             problem = "is not UTF-8 text; save it as UTF-8"
+        except ModuleNotFoundError:
+            problem = missing_extra("HOCON", "hocon")
         except Exception as error:  # each parser has errors of its own
-            problem = f"is not valid {path.suffix[1:].upper()}: {_without_quotations(error)}"
-    report.fault(str(path), "", problem)
+            name = "HOCON" if suffix == _HOCON else suffix[1:].upper()
+            problem = f"is not valid {name}: {_without_quotations(error)}"
+    report.fault(source, "", problem)
     return None
 
 
-def _parse(text: str, loader: Any) -> dict[str, Any]:
-    receiver = _Receiver()
-    if text.strip():
-        try:
+def _parse(text: str, suffix: str, folder: Path | None) -> dict[str, Any]:
+    if suffix == _HOCON:
+        from batchjobs.settings import hocon
+
+        if isinstance(document := hocon.parse(text, folder), dict):
+            return document
+    elif suffix in _YAML:
+        if isinstance(document := yaml.parse(text), dict):
+            return document
+    else:
+        with suppress(AttributeError):
             # The newline keeps dynaconf from taking text that ends in ".toml" for a file name.
-            loader.load(receiver, filename=[text + "\n"])
-        except AttributeError:
-            raise ValueError("its top level should be a table") from None
-    return receiver.document
+            _LOADERS[suffix].load(receiver := _Receiver(), filename=[text + "\n"])
+            return receiver.document
+    raise ValueError("its top level should be a table")
 
 
 def _without_quotations(error: Exception) -> str:

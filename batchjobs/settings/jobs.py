@@ -1,16 +1,16 @@
 """Merging and validating the settings of one job, which no other job's faults can affect."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, TypedDict
 
-from batchjobs.settings.layers import Part
-from batchjobs.settings.merging import Table
+from batchjobs.settings.layers import DEFAULTS, ROOT, Part, Report
+from batchjobs.settings.merging import Table, unknown_key
 from batchjobs.settings.models import Dedup, JobSettings, Overlap
 from batchjobs.settings.schedules import SCHEDULE, TRIGGERS, build_overlap, build_triggers
 from batchjobs.settings.shapes import Name, Shape, shape_of
-from batchjobs.triggers import Interval, Trigger
+from batchjobs.triggers import Calendar, Cron, Interval, Once, Trigger
 from batchjobs.triggers.validation import normal_key
 
 CODE = "the job's code"
@@ -39,8 +39,8 @@ class JobConfig:
 class _ScheduleTables(TypedDict):
     """The keys that a job's table may hold besides the fields of its model."""
 
-    schedule: Interval | Overlap
-    triggers: dict[Name, Interval]
+    schedule: Interval | Cron | Once | Overlap
+    triggers: dict[Name, Interval | Cron | Once]
 
 
 def job_shape(*models: type[JobSettings]) -> Shape:
@@ -57,7 +57,9 @@ def merge_job(job: Declared, parts: Sequence[Part]) -> Table:
     return Table(key, shape, [*in_code, *parts])
 
 
-def validate_job(job: Declared, table: Table, time_zone: str) -> JobConfig | None:
+def validate_job(
+    job: Declared, table: Table, time_zone: str, calendars: Mapping[str, Calendar]
+) -> JobConfig | None:
     """The job's configuration, or None with the reasons in `table.faults`."""
     for key in (SCHEDULE, TRIGGERS):
         if key in shape_of(job.model).entries:
@@ -66,7 +68,17 @@ def validate_job(job: Declared, table: Table, time_zone: str) -> JobConfig | Non
     values = {key: value for key, value in table.values.items() if key not in (SCHEDULE, TRIGGERS)}
     settings = table.validate(job.model, values)
     overlap = build_overlap(table)
-    triggers = MappingProxyType(build_triggers(table, job.schedule, time_zone))
+    triggers = MappingProxyType(build_triggers(table, job.schedule, time_zone, calendars))
     if table.faults or settings is None or overlap is None:
         return None
     return JobConfig(settings, triggers, overlap.job_dedup_strategy, overlap.max_queued)
+
+
+def check_defaults(parts: Sequence[Part], declared: Iterable[Declared], report: Report) -> None:
+    """A default needs at least one job that has such a setting."""
+    shape = job_shape(JobSettings, *{job.model for job in declared})
+    for part in parts:
+        for key in map(str, part.values):
+            if normal_key(key) not in shape.entries:
+                tell = report.note if part.is_remote else report.fault
+                tell(part.source, f"{ROOT}.{DEFAULTS}.{key}", unknown_key(key, shape, shape))

@@ -1,28 +1,21 @@
 """Settings as they were read, and what was wrong with them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 ROOT = "scheduledjobs"
 FRAMEWORK = "settings"
 DEFAULTS = "defaults"
-RESERVED = (FRAMEWORK, DEFAULTS, "calendars")
+CALENDARS = "calendars"
+RESERVED = (FRAMEWORK, DEFAULTS, CALENDARS)
 
 
 class EnvText(str):
-    """A key or value from the environment, which has no letter case or type to go by."""
+    """A key or value with no letter case or type to go by: from a variable or a Consul key."""
 
     __slots__ = ()
-
-
-@dataclass(frozen=True)
-class Layer:
-    """All that one file, variable or mapping says, with the root key at the top."""
-
-    source: str
-    document: Mapping[Any, Any] = field(repr=False)
-    is_secret: bool = False
 
 
 class Part(NamedTuple):
@@ -31,6 +24,12 @@ class Part(NamedTuple):
     source: str
     section: str
     values: Mapping[Any, Any]
+    rank: str = ""
+    is_remote: bool = False
+
+    def is_peer_of(self, other: "Part") -> bool:
+        """Whether neither overrides the other."""
+        return (self.rank, self.section) == (other.rank, other.section)
 
 
 class Fault(NamedTuple):
@@ -54,3 +53,36 @@ class Report:
 
     def note(self, source: str, key: str, message: str) -> None:
         self.notes.append(Fault(source, key, message))
+
+
+class File(NamedTuple):
+    name: str
+    """As the user gave it."""
+    path: Path
+    rank: str
+    is_optional: bool
+    """It was found in a folder, rather than named."""
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """All that one file, variable, mapping or Consul key says, with the root key at the top."""
+
+    source: str
+    document: Mapping[Any, Any] | None = field(repr=False)
+    """None if it cannot be read."""
+    is_secret: bool = False
+    rank: str = ""
+    """Layers of one rank have no order among them, so they must agree."""
+    is_remote: bool = False
+    """It is from Consul, which other releases read too, so its unknown keys are no fault."""
+    report: Report = field(default_factory=Report, repr=False)
+    """What reading it found."""
+    file: File | None = None
+    raw: bytes | None = field(default=None, repr=False)
+
+    def or_else(self, earlier: "Layer | None") -> "Layer":
+        """A source that has become unreadable goes on saying what it said."""
+        if self.document is None and earlier:
+            return replace(self, document=earlier.document)
+        return self

@@ -59,7 +59,7 @@ class Secrets:
 
     def redact(self, text: str) -> str:
         # The longest first, so that masking one secret cannot leave the rest of another.
-        for secret in sorted((s for s in self._texts if s in text), key=len, reverse=True):
+        for secret in sorted((s for s in self._texts.copy() if s in text), key=len, reverse=True):
             if len(secret) < _SHORT:
                 text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", MASK, text)
             else:

@@ -12,6 +12,7 @@ from batchjobs.settings.environment import typed
 from batchjobs.settings.layers import DEFAULTS, ROOT, EnvText, Fault, Part
 from batchjobs.settings.shapes import UNTYPED, Entry, Shape
 from batchjobs.triggers import parse_duration
+from batchjobs.triggers.kinds import foreign_fields
 from batchjobs.triggers.validation import did_you_mean, normal_key, problems_in, shown
 
 KeyPath = tuple[str | int, ...]
@@ -26,13 +27,15 @@ class Table:
 
     def __init__(self, section: str, shape: Shape, parts: Iterable[Part]) -> None:
         self.section = section
-        self._writes: list[tuple[KeyPath, Part]] = []
+        self.parts = list(parts)
+        self._writes: list[tuple[KeyPath, Part, Any]] = []
         self.values: dict[str, Any] = {}
         self.faults: list[Fault] = []
+        self.notes: list[Fault] = []
         self.secrets: list[object] = []
         """The values given for fields of a secret type."""
         self._shape = shape
-        for part in parts:
+        for part in self.parts:
             self.values = self._merge_table(self.values, part.values, shape, (), part)
 
     def validate(
@@ -48,40 +51,60 @@ class Table:
         return None
 
     def refuse(self, path: KeyPath, message: str, part: Part | None = None) -> None:
-        part = part or self.part_behind(path)
+        self.faults.append(self._fault(path, message, part or self.part_behind(path)))
+
+    def _fault(self, path: KeyPath, message: str, part: Part | None) -> Fault:
         source, section = (part.source, part.section) if part else ("", self.section)
-        self.faults.append(Fault(source, ".".join([ROOT, section, *self._spell(path)]), message))
+        return Fault(source, ".".join([ROOT, section, *self._spell(path)]), message)
 
     def part_behind(self, path: KeyPath) -> Part | None:
         """The highest part that set the value at `path`, or something inside it."""
         wanted = [normal_key(str(key)) for key in path]
-        for written, part in self._writes[::-1]:
+        for written, part, _ in self._writes[::-1]:
             if all(normal_key(str(a)) == b for a, b in zip(written, wanted, strict=False)):
                 return part
         return None
+
+    def writes_to(self, path: KeyPath) -> list[tuple[Part, Any]]:
+        """What each part gave for exactly this path, highest first."""
+        return [(part, value) for written, part, value in self._writes[::-1] if written == path]
+
+    def _check_peers(self, path: KeyPath, part: Part, value: Any) -> None:
+        """Two files of one layer, or two spellings of a Consul key, have no order between them."""
+        if not any(other is not part and other.is_peer_of(part) for other in self.parts):
+            return
+        for other, given in self.writes_to(path):
+            if other.is_peer_of(part) and other.source != part.source and _differ(given, value):
+                self.refuse(path, f"disagrees with {other.source}; keep one of the two", part)
 
     def _merge(self, below: Any, value: Any, shape: Shape, path: KeyPath, part: Part) -> Any:
         if len(path) > DEEPEST:
             self.refuse(path[:1], f"is nested more than {DEEPEST} deep", part)
             return None
         if isinstance(value, EnvText):
-            value = typed(value, shape)
+            with suppress(RecursionError, ValueError):  # then it is refused as text
+                value = typed(value, shape)
         if shape.is_table:
             if isinstance(value, Mapping):
                 return self._merge_table(_as_table(below, shape), value, shape, path, part)
             if value is None and not (shape.is_optional or shape.is_untyped):
                 return _as_table(below, shape)  # a YAML heading with nothing under it
-        self._writes.append((path, part))
         if shape.items and isinstance(value, list | tuple):
+            self._write(path, part, value)
             items = shape.items
             return [self._merge(None, v, items, (*path, n), part) for n, v in enumerate(value)]
         if shape.holds_secrets:
             self.secrets.append(value)
         try:
-            return _scalar(value, shape)
+            value = _scalar(value, shape)
         except ValueError as error:
             self.refuse(path, str(error), part)
-            return value
+        self._write(path, part, value)
+        return value
+
+    def _write(self, path: KeyPath, part: Part, value: Any) -> None:
+        self._check_peers(path, part, value)
+        self._writes.append((path, part, value))
 
     def _merge_table(
         self, table: dict[Any, Any], new: Mapping[Any, Any], shape: Shape, path: KeyPath, part: Part
@@ -94,7 +117,9 @@ class Table:
             if entry is None:
                 # `defaults` may hold keys for other jobs' models.
                 if path or part.section != DEFAULTS:
-                    self.refuse((*path, str(key)), unknown_key(str(key), shape, self._shape), part)
+                    message = unknown_key(str(key), shape, self._shape)
+                    fault = self._fault((*path, str(key)), message, part)
+                    (self.notes if part.is_remote else self.faults).append(fault)
                 continue
             name, here = entry.name, (*path, entry.name)
             if name in seen:
@@ -104,6 +129,10 @@ class Table:
             if name not in table and entry.shape.is_table:
                 below = entry.default()
             table[name] = self._merge(below, value, entry.shape, here, part)
+        if shape.is_trigger:  # another kind of schedule replaces the one below
+            for name in foreign_fields({k: table[k] for k in seen}) - seen:
+                if table.pop(name, None) is not None:
+                    self._check_peers((*path, name), part, None)
         return table
 
     def _spell(self, path: KeyPath) -> list[str]:
@@ -127,6 +156,11 @@ def unknown_key(key: str, shape: Shape, section: Shape) -> str:
     if name in section.entries:
         return "is not a known key here; move it up, out of this table"
     return "is not a known key" + did_you_mean(name, shape.entries)
+
+
+def _differ(one: object, other: object) -> bool:
+    """3 and "3" agree, and so do true and "true"."""
+    return one != other and (type(one) is type(other) or str(one).lower() != str(other).lower())
 
 
 def _free_key(key: Any, table: Mapping[Any, Any], shape: Shape) -> Any:

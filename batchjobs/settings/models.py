@@ -32,7 +32,7 @@ class JobSettings(_Settings):
     batch_interval: Duration = timedelta(0)
     rate_limit: RateLimit | None = None
     concurrency: Annotated[int, Field(ge=1, le=10_000)] = 1
-    executor: Literal["thread", "process"] = "thread"
+    executor: Literal["thread", "process", "dask"] = "thread"
     retries: int = 3
     retry_delay: Duration = timedelta(seconds=1)
     retry_max_delay: Duration = timedelta(minutes=5)
@@ -111,6 +111,7 @@ class FrameworkSettings(_Settings):
     shutdown_timeout: Duration = timedelta(seconds=25)
     history_age: Duration = timedelta(days=30)
     history_runs: _Count = 1000
+    dask_address: str | None = None
     consul_enabled: bool = False
     consul_address: str | None = None
     consul_watched_paths: tuple[str, ...] = ()
@@ -119,6 +120,10 @@ class FrameworkSettings(_Settings):
     def store_url(self) -> str:
         """`store` in plain text, with any password."""
         return self.store.get_secret_value()
+
+    @property
+    def watched_paths(self) -> tuple[str, ...]:
+        return self.consul_watched_paths if self.consul_enabled else ()
 
     @field_validator("application_name", "store", mode="before")
     @classmethod

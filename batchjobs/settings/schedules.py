@@ -4,10 +4,12 @@ from collections.abc import Mapping, Sequence
 from itertools import count
 from typing import Any
 
+from batchjobs.errors import ScheduleError
 from batchjobs.settings.layers import DEFAULTS
 from batchjobs.settings.merging import KeyPath, Table
 from batchjobs.settings.models import Overlap
-from batchjobs.triggers import KINDS, Trigger
+from batchjobs.triggers import Calendar, Trigger
+from batchjobs.triggers.kinds import KIND_KEYS, foreign_fields, kind_of, trigger_from_fields
 from batchjobs.triggers.validation import normal_key, shown
 from batchjobs.triggers.value import InvalidTriggerError
 
@@ -16,6 +18,7 @@ TRIGGERS = "triggers"
 
 _Fields = dict[str, Any]
 _OVERLAP_KEYS = tuple(Overlap.model_fields)
+_INHERITED = {*Trigger.model_fields, "cron_dialect"}
 
 
 def build_overlap(table: Table) -> Overlap | None:
@@ -24,48 +27,67 @@ def build_overlap(table: Table) -> Overlap | None:
     return table.validate(Overlap, values, (SCHEDULE,))
 
 
-def build_triggers(table: Table, in_code: Sequence[Trigger], time_zone: str) -> dict[str, Trigger]:
+def build_triggers(
+    table: Table, in_code: Sequence[Trigger], time_zone: str, calendars: Mapping[str, Calendar]
+) -> dict[str, Trigger]:
+    """By each trigger's key."""
+    triggers: dict[str, Trigger] = {}
+    for name, fields in _drafts(table, in_code).items():
+        if trigger := _build(table, name, fields, time_zone, calendars):
+            if (key := trigger.key or name) in triggers:
+                table.refuse((TRIGGERS, name), f"is the second trigger named {key!r}")
+            triggers[key] = trigger
+    return triggers
+
+
+def _drafts(table: Table, in_code: Sequence[Trigger]) -> dict[str, _Fields]:
     schedule = _table_at(table, (SCHEDULE,), table.values.get(SCHEDULE))
     schedule = {key: value for key, value in schedule.items() if key not in _OVERLAP_KEYS}
+    defaults = {key for key in schedule if _is_default(table, key)}
     named = _table_at(table, (TRIGGERS,), table.values.get(TRIGGERS))
 
     below = _name_triggers(table, in_code)
-    if len(below) != 1 and not KINDS.keys().isdisjoint(schedule):
+    if len(below) != 1 and kind_of(schedule):
         below = {SCHEDULE: {}}  # lists replace
-    elif not below and (own := [key for key in schedule if not _is_default(table, key)]):
-        table.refuse((SCHEDULE, own[0]), f"has no effect without {_kind_keys()}")
-    drafts = {name: _overlay(fields, schedule) for name, fields in below.items()}
+    elif not below and (own := [key for key in schedule if key not in defaults]):
+        table.refuse((SCHEDULE, own[0]), f"has no effect without {KIND_KEYS}")
+    drafts = {}
+    for name, fields in below.items():
+        # A default anchor is for the jobs that have an interval, and so on.
+        unsuited = set() if kind_of(schedule) else defaults & foreign_fields(fields)
+        drafts[name] = _change(fields, {k: v for k, v in schedule.items() if k not in unsuited})
 
     for name, values in named.items():
         if name not in drafts:
-            common = Trigger.model_fields.keys() & schedule.keys()
-            drafts[name] = {key: schedule[key] for key in common if _is_default(table, key)}
-        drafts[name] = _overlay(drafts[name], _table_at(table, (TRIGGERS, name), values))
-
-    built = {name: _build(table, name, fields, time_zone) for name, fields in drafts.items()}
-    return {name: trigger for name, trigger in built.items() if trigger}
+            drafts[name] = {key: schedule[key] for key in defaults & _INHERITED}
+        drafts[name] = _change(drafts[name], _table_at(table, (TRIGGERS, name), values))
+    return drafts
 
 
-def _build(table: Table, name: str, fields: _Fields, time_zone: str) -> Trigger | None:
-    def path_to(*keys: str | int) -> KeyPath:
+def _build(
+    table: Table, name: str, fields: _Fields, time_zone: str, calendars: Mapping[str, Calendar]
+) -> Trigger | None:
+    def refuse(keys: KeyPath, message: str) -> None:
         own = (TRIGGERS, name, *keys)
-        return own if table.part_behind(own) else (SCHEDULE, *keys)
+        table.refuse(own if not keys or table.part_behind(own) else (SCHEDULE, *keys), message)
 
-    kind = next((kind for key, kind in KINDS.items() if key in fields), None)
     if "name" in fields:
-        table.refuse(
-            path_to("name"), f"is not a known key; a trigger is named as {TRIGGERS}.<name>"
-        )
-    elif kind is None:
-        table.refuse((TRIGGERS, name), f"needs {_kind_keys()}")
-    else:
-        if fields.get("time_zone") is None:
-            fields["time_zone"] = time_zone
-        try:
-            return kind(**fields, name=name)
-        except InvalidTriggerError as error:
-            for path, message in error.problems:
-                table.refuse(path_to(*path), message)
+        refuse(("name",), f"is not a known key; a trigger is named as {TRIGGERS}.<name>")
+        return None
+    prefix, _, short_name = name.rpartition("/")
+    group = fields.get("group") or prefix or None
+    names = {"name": short_name, "group": normal_key(group) if isinstance(group, str) else group}
+    blamed = "calendar"
+    try:
+        trigger = trigger_from_fields(fields | names).resolved(time_zone, calendars)
+        blamed = trigger.kind
+        trigger.check_can_fire()
+        return trigger
+    except InvalidTriggerError as error:
+        for path, message in error.problems:
+            refuse(path, message)
+    except ScheduleError as error:
+        refuse((blamed,), str(error))
     return None
 
 
@@ -79,10 +101,17 @@ def _name_triggers(table: Table, in_code: Sequence[Trigger]) -> dict[str, _Field
             table.refuse((SCHEDULE,), f"{rule}, not {shown(trigger)}")
             continue
         name = normal_key(trigger.name) if trigger.name else next(spare_names)
+        name = f"{normal_key(trigger.group)}/{name}" if trigger.group else name
         if name in named:
             table.refuse((SCHEDULE,), f"in the job's code has two triggers named {name!r}")
         named[name] = trigger.model_dump(exclude={"name"}, exclude_defaults=True)
     return named
+
+
+def _change(fields: _Fields, changes: _Fields) -> _Fields:
+    """Another kind of schedule replaces the one below."""
+    replaced = foreign_fields(changes)
+    return _overlay({k: v for k, v in fields.items() if k not in replaced}, changes)
 
 
 def _overlay(low: Mapping[str, Any], high: Mapping[str, Any]) -> _Fields:
@@ -104,7 +133,3 @@ def _table_at(table: Table, path: KeyPath, value: object) -> _Fields:
 def _is_default(table: Table, key: str) -> bool:
     part = table.part_behind((SCHEDULE, key))
     return part is None or part.section == DEFAULTS
-
-
-def _kind_keys() -> str:
-    return " or ".join(map(normal_key, KINDS))

@@ -2,39 +2,64 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from difflib import SequenceMatcher
+from functools import cache
 from typing import Any
 
 from batchjobs.settings.environment import PREFIX, in_variable_names
-from batchjobs.settings.layers import DEFAULTS, FRAMEWORK, ROOT, EnvText, Layer, Part, Report
+from batchjobs.settings.layers import (
+    DEFAULTS,
+    FRAMEWORK,
+    RESERVED,
+    ROOT,
+    EnvText,
+    Layer,
+    Part,
+    Report,
+)
 from batchjobs.settings.models import FrameworkSettings
 from batchjobs.triggers.validation import did_you_mean, normal_key
 
 # Each search for a nearest name reads every job's key, and there may be thousands of both.
 _MOST_HINTS = 10
+_MOST_CANDIDATES = 500
 
 
 def sort_into_sections(
     layers: Iterable[Layer], job_keys: Collection[str], report: Report
 ) -> dict[str, list[Part]]:
-    """The parts of `settings`, of `defaults` and of each job, lowest first."""
-    sections: dict[str, list[Part]] = {key: [] for key in (FRAMEWORK, DEFAULTS, *job_keys)}
-    by_variable = {in_variable_names(key): key for key in sections}
+    """The parts of `settings`, of `defaults`, of `calendars` and of each job, lowest first."""
+    sections: dict[str, list[Part]] = {key: [] for key in (*RESERVED, *job_keys)}
+    by_variable = cache(lambda: {in_variable_names(key): key for key in sections})
     for layer in layers:
+        report.faults += layer.report.faults
+        report.notes += layer.report.notes
         for written, values in _under_root(layer, sections, report):
             key = normal_key(str(written))
             if key not in sections and isinstance(written, EnvText):
-                key = by_variable.get(written.upper(), key)
-            if isinstance(values, EnvText):
+                key = by_variable().get(written.upper(), key)
+            if layer.is_remote and isinstance(values, Mapping) and len(values) == 1:
+                [(name, inner)] = values.items()
+                if (grouped := f"{key}/{normal_key(str(name))}") in sections:
+                    key, values = grouped, inner  # Consul's keys are split at every slash
+            if isinstance(values, EnvText) and layer.is_remote:
+                report.note(layer.source, "", f"names no setting; write {ROOT}/<job>/<setting>")
+            elif isinstance(values, EnvText):
                 # Not a fault: Kubernetes sets BATCHJOBS_PORT for a service of that name.
-                report.note(layer.source, "", _stray_variable(written.upper(), by_variable))
+                report.note(layer.source, "", _stray_variable(written.upper(), by_variable()))
             elif not isinstance(values, Mapping | None):
                 report.fault(layer.source, f"{ROOT}.{key}", _stray_value(key, sections))
             elif key in sections:
-                sections[key].append(Part(layer.source, key, values or {}))
+                part = Part(layer.source, key, values or {}, layer.rank, layer.is_remote)
+                sections[key].append(part)
             else:
-                hint = did_you_mean(key, sections) if len(report.notes) < _MOST_HINTS else ""
+                is_cheap = len(report.notes) < _MOST_HINTS and len(sections) < _MOST_CANDIDATES
+                hint = did_you_mean(key, sections) if is_cheap else ""
                 report.note(layer.source, f"{ROOT}.{key}", f"matches no job{hint}")
     return sections
+
+
+def is_root(key: object) -> bool:
+    return _one_word(key) == ROOT
 
 
 def resembles_root(key: object) -> bool:
@@ -50,22 +75,24 @@ def _under_root(
     layer: Layer, sections: Collection[str], report: Report
 ) -> Iterator[tuple[Any, Any]]:
     """A file may be shared with the host program, whose own keys are none of our business."""
-    has_root = any(_one_word(key) == ROOT for key in layer.document)
+    if layer.document is None:
+        return
+    has_root = any(is_root(key) for key in layer.document)
     if not has_root:
         report.note(layer.source, "", f"has no table {ROOT!r}, so it sets nothing")
     for written, value in layer.document.items():
         key = normal_key(str(written))
         is_table = isinstance(value, Mapping)
-        if _one_word(key) == ROOT:
+        if is_root(key):
             if is_table:
                 yield from value.items()
             elif value is not None:
                 report.fault(layer.source, ROOT, "should be a table")
         elif resembles_root(key):
             report.fault(layer.source, key, f"is not the root key; nest the tables in {ROOT!r}")
-        elif is_table and key in sections and not (has_root and key in (FRAMEWORK, DEFAULTS)):
+        elif is_table and key in sections and not (has_root and key in RESERVED):
             report.fault(layer.source, key, f"lacks the root key; write {ROOT}.{key}")
-        elif is_table and any(_one_word(inner) == ROOT for inner in value):
+        elif is_table and any(is_root(inner) for inner in value):
             report.fault(layer.source, f"{key}.{ROOT}", "should be at the top level of the file")
 
 

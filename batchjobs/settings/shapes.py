@@ -20,6 +20,7 @@ from typing import (
 from pydantic import BaseModel, JsonValue, Secret, SecretBytes, SecretStr
 from typing_extensions import is_typeddict
 
+from batchjobs.triggers import Trigger
 from batchjobs.triggers.validation import normal_key
 
 Name = NewType("Name", str)
@@ -44,6 +45,7 @@ class Shape:
         classes = {get_origin(member) or member for member in self._members}
         self._classes = [each for each in classes if isinstance(each, type)]
         self.models = [each for each in self._classes if issubclass(each, BaseModel)]
+        self.is_trigger = any(issubclass(each, Trigger) for each in self.models)
         self.is_untyped = Any in classes
         self.is_optional = NoneType in classes
         self._is_secret = any(issubclass(each, SECRET_TYPES) for each in self._classes)

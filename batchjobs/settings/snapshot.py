@@ -1,14 +1,20 @@
 """The result of loading settings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from batchjobs.settings.jobs import CODE, JobConfig
-from batchjobs.settings.layers import ROOT, Layer
+from batchjobs.settings.layers import ROOT, Fault, Layer, Report
 from batchjobs.settings.masking import Secrets
-from batchjobs.settings.merging import Table
+from batchjobs.settings.merging import KeyPath, Table
 from batchjobs.settings.models import FrameworkSettings
+from batchjobs.settings.sources import Sources
+from batchjobs.settings.standing import SWITCH, Standing
+from batchjobs.triggers import Calendar
 from batchjobs.triggers.validation import normal_key
+
+DEFAULT = "default"
 
 
 @dataclass(frozen=True)
@@ -17,22 +23,72 @@ class Snapshot:
 
     framework: FrameworkSettings
     jobs: Mapping[str, JobConfig] = field(repr=False)
-    """By normal key."""
-    notes: Sequence[str]
-    """What was passed over, such as a table that matches no job."""
+    """By normal key. A job keeps the same object for as long as its settings stay the same."""
+    calendars: Mapping[str, Calendar] = field(repr=False)
+    """By normal name."""
+    _standings: Mapping[str, Standing] = field(repr=False, compare=False)
     _tables: Mapping[str, Table] = field(repr=False, compare=False)
+    """Behind the framework and the calendars."""
+    _report: Report = field(repr=False, compare=False)
+    """On all but the jobs."""
     _secrets: Secrets = field(repr=False, compare=False)
-    _layers: Sequence[Layer] = field(repr=False, compare=False)
+    _sources: Sources = field(repr=False, compare=False)
+    _local: Sequence[Layer] = field(repr=False, compare=False)
+    _remote: Sequence[Layer] | None = field(repr=False, compare=False)
+
+    @property
+    def layers(self) -> list[Layer]:
+        return [*self._local, *(self._remote or ())]
+
+    @property
+    def awaits_consul(self) -> bool:
+        return self._remote is None
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        """What was passed over, such as a table that matches no job."""
+        of_jobs = (note for each in self._standings.values() for note in each.report.notes)
+        return as_lines([*self._report.notes, *of_jobs], self._secrets)
+
+    @cached_property
+    def problems(self) -> tuple[str, ...]:
+        """What was refused, so that older values are in force."""
+        judged = (each for each in self._standings.values() if each.good or not self.awaits_consul)
+        of_jobs = (fault for each in judged for fault in each.report.faults)
+        return as_lines([*self._report.faults, *of_jobs], self._secrets)
+
+    def obstacle(self, job: str) -> str | None:
+        """Why the job's settings are not yet fit to run it on, or to store."""
+        if self.awaits_consul:
+            return "Consul has not been read yet"
+        return None if self._standings[job].good else "its settings are incomplete"
+
+    def changed_jobs(self, old: "Snapshot") -> list[str]:
+        return [key for key, config in self.jobs.items() if config is not old.jobs.get(key, config)]
 
     def source(self, dotted_path: str) -> str:
-        """The file or variable behind a value such as "my-job.retries", or else "default"."""
+        """The source of a value such as "my-job.retries", or else "default"."""
         keys = normal_key(dotted_path).removeprefix(f"{ROOT}.").split(".")
         for length in range(len(keys), 0, -1):  # a job's key may hold dots
-            if table := self._tables.get(".".join(keys[:length])):
-                part = table.part_behind(tuple(keys[length:]))
-                return part.source if part and part.source != CODE else "default"
-        return "default"
+            if (section := ".".join(keys[:length])) in self._tables or section in self.jobs:
+                return self.source_of(section, tuple(keys[length:]))
+        return DEFAULT
+
+    def source_of(self, section: str, path: KeyPath) -> str:
+        standing = self._standings.get(section)
+        if standing and standing.held_by and path == tuple(map(normal_key, SWITCH)):
+            return standing.held_by
+        part = (standing.table if standing else self._tables[section]).part_behind(path)
+        return part.source if part and part.source != CODE else DEFAULT
 
     def redact(self, text: str) -> str:
         """`text` with every secret setting, and the password of any URL, masked."""
         return self._secrets.redact(text)
+
+
+def as_lines(faults: Iterable[Fault], secrets: Secrets) -> tuple[str, ...]:
+    """One line for each value: a bad default is found again for every job."""
+    first: dict[tuple[str, str], Fault] = {}
+    for fault in faults:
+        first.setdefault((fault.source, fault.key or fault.message), fault)
+    return tuple(str(f._replace(message=secrets.redact(f.message))) for f in first.values())

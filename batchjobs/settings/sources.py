@@ -1,13 +1,13 @@
 """From folders, files, mappings and the environment to layers, lowest first."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from batchjobs.settings.environment import ENV_NAME, read_environment
-from batchjobs.settings.files import LOADERS, read_file
-from batchjobs.settings.layers import ROOT, Layer, Report
+from batchjobs.settings.files import FORMATS, read_file
+from batchjobs.settings.layers import ROOT, File, Layer, Report
 from batchjobs.settings.sections import resembles_root
 
 _OneSource = str | os.PathLike[str] | Mapping[str, Any]
@@ -16,52 +16,71 @@ SettingsSource = _OneSource | Sequence[_OneSource]
 
 _DEFAULT_FOLDER = Path("settings")
 # Plainly meant as settings, so that running without them would be wrong.
-_OTHER_FORMATS = (".cfg", ".conf", ".ini", ".properties")
+_OTHER_FORMATS = (".cfg", ".ini", ".properties")
 
 
-def read_layers(sources: SettingsSource | None, report: Report, *, ambient: bool) -> list[Layer]:
-    if sources is None:
-        sources = [_DEFAULT_FOLDER] if ambient and _DEFAULT_FOLDER.is_dir() else []
-    listed = sources if isinstance(sources, list | tuple) else [sources]
-    env = os.environ.get(ENV_NAME, "").strip().lower() if ambient else ""
+class Sources:
+    """Where the local layers are. Only the files among them can change after this is made."""
 
-    layers: list[Layer] = []
-    for number, source in enumerate(listed, 1):
-        if isinstance(source, Mapping):
-            name = "the settings mapping" if len(listed) == 1 else f"settings mapping {number}"
-            has_root = any(resembles_root(key) for key in source)
-            layers.append(Layer(name, source if has_root else {ROOT: source}))
-        elif isinstance(source, str | os.PathLike) and os.fspath(source):
-            files = _files_at(Path(source), env, report)
-            layers += filter(None, (read_file(file, report) for file in files))
-        else:
-            report.fault("", "settings=", "should be a folder, a file, a mapping or a list of them")
-    return layers + read_environment() if ambient else layers
+    def __init__(self, sources: SettingsSource | None, report: Report, *, ambient: bool) -> None:
+        self._env = os.environ.get(ENV_NAME, "").strip().lower() if ambient else ""
+        self._is_default = sources is None
+        self._paths: list[tuple[str, Path, Path]] = []
+        """Each with its rank, as given, and in full: the program may change its folder."""
+        self._fixed = read_environment() if ambient else []
+        if sources is None:
+            sources = [_DEFAULT_FOLDER] if ambient else []
+        listed = sources if isinstance(sources, list | tuple) else [sources]
+        for number, source in enumerate(listed, 1):
+            rank = f"{number:06}"  # below the variables, whose ranks are their names
+            if isinstance(source, Mapping):
+                name = "the settings mapping" if len(listed) == 1 else f"settings mapping {number}"
+                has_root = any(resembles_root(key) for key in source)
+                self._fixed.append(Layer(name, source if has_root else {ROOT: source}, rank=rank))
+            elif isinstance(source, str | os.PathLike) and os.fspath(source):
+                self._paths.append((rank, Path(source), Path(source).absolute()))
+            else:
+                kinds = "a folder, a file, a mapping or a list of them"
+                report.fault("", "settings=", f"should be {kinds}")
+
+    def read(self) -> list[Layer]:
+        listing = Report()
+        return self.around([read_file(file) for file in self.files(listing)], listing)
+
+    def around(self, files: Iterable[Layer], listing: Report) -> list[Layer]:
+        """The files' layers in their places among the others, lowest first."""
+        layers = [Layer("", None, report=listing), *files, *self._fixed]
+        return sorted(layers, key=lambda layer: (layer.rank, layer.source))
+
+    def files(self, report: Report) -> list[File]:
+        files: list[File] = []
+        for rank, given, path in self._paths:
+            try:
+                files += [
+                    File(str(given / name), path / name, f"{rank}.{place}", is_optional=True)
+                    for place, name in _choose(given, sorted(os.listdir(path)), self._env, report)  # noqa: PTH208
+                ]
+            except OSError as error:
+                if self._is_default and isinstance(error, FileNotFoundError | NotADirectoryError):
+                    continue
+                if isinstance(error, NotADirectoryError):
+                    files.append(File(str(given), path, rank, is_optional=False))
+                else:
+                    report.fault(str(given), "", f"cannot be read: {error.strerror}")
+        return files
 
 
-def _files_at(path: Path, env: str, report: Report) -> list[Path]:
-    try:
-        return list(_choose_files(path, sorted(path.iterdir()), env, report))
-    except NotADirectoryError:
-        return [path]
-    except OSError as error:
-        report.fault(str(path), "", f"cannot be read: {error.strerror}")
-        return []
-
-
-def _choose_files(folder: Path, files: list[Path], env: str, report: Report) -> Iterator[Path]:
+def _choose(folder: Path, names: list[str], env: str, report: Report) -> Iterator[tuple[int, str]]:
     stems = ["settings", f"settings.{env}", "settings.local", ".secrets"]
-    for stem in dict.fromkeys(stems):
-        found = [
-            file
-            for file in files
-            if file.stem.lower() == stem and file.suffix.lower() in (*LOADERS, *_OTHER_FORMATS)
-        ]
-        if env and stem == stems[1] and not found:
-            report.note(ENV_NAME, "", f"there is no {folder / stem}.* for it to choose")
-        yield from found
-
-    for file in files:
-        is_ours = file.name.lower().startswith(("settings.", ".secrets."))
-        if file.suffix.lower() == ".txt" if is_ours else file.suffix.lower() in LOADERS:
-            report.note(str(file), "", "is not read; name it like settings.toml or .secrets.toml")
+    has_env = False
+    for name in names:
+        stem, dot, extension = name.lower().rpartition(".")
+        suffix, is_ours = dot + extension, f"{stem}.".startswith(("settings.", ".secrets."))
+        if stem in stems and suffix in (*FORMATS, *_OTHER_FORMATS):
+            has_env = has_env or stem == stems[1]
+            yield stems.index(stem), name
+        elif suffix == ".txt" if is_ours else suffix in FORMATS:
+            advice = "is not read; name it like settings.toml or .secrets.toml"
+            report.note(str(folder / name), "", advice)
+    if env and not has_env:
+        report.note(ENV_NAME, "", f"there is no {folder / stems[1]}.* for it to choose")

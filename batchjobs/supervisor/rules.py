@@ -12,6 +12,8 @@ QUEUE_FULL = "max-queued was reached"
 MISFIRED = "it misfired"
 OVERTAKEN = "a later slot was due as well"
 BUSY = (OVERLAP, QUEUE_FULL)
+SWITCHED_OFF = "do-process is false"
+UNPUBLISHED = "its new schedule is being stored"
 REMOVED = "the job was removed"
 REPLACED = "a newer run replaced it"
 
@@ -22,6 +24,8 @@ class Conditions(NamedTuple):
     do_process: bool
     all_paused: bool = False
     standby: bool = False
+    unsettled: str | None = None
+    """Why the job's settings are not yet fit to start a run on."""
 
 
 class Verdict(NamedTuple):
@@ -38,8 +42,11 @@ def verdict(conditions: Conditions, job: JobRecord, subject: TriggerRecord | Run
     Held slots stay unclaimed, and meet the misfire rule when the hold ends.
     """
     is_run = isinstance(subject, RunRecord)
-    if conditions.standby and not (isinstance(subject, RunRecord) and subject.state == "running"):
+    is_running = isinstance(subject, RunRecord) and subject.state == "running"
+    if conditions.standby and not is_running:
         return Verdict("hold", "the scheduler is in standby")
+    if conditions.unsettled and not is_running:
+        return Verdict("hold", conditions.unsettled)
     if conditions.all_paused:
         return Verdict("hold", "everything is paused")
     if subject.paused or (job.paused and not is_run):
@@ -47,7 +54,7 @@ def verdict(conditions: Conditions, job: JobRecord, subject: TriggerRecord | Run
     if job.cancelled and not is_run:
         return Verdict("skip", "the job is cancelled")
     if not conditions.do_process:
-        return Verdict("hold" if is_run else "skip", "do-process is false")
+        return Verdict("hold" if is_run else "skip", SWITCHED_OFF)
     return GO
 
 

@@ -39,7 +39,11 @@ def publish(node: Node, jobs: Collection[str], mode: Mode) -> None:
                 old, definition = stored.get(name), definitions[name]
                 if _is_ours_to_write(old, definition, mode):
                     job = _described(old or JobRecord(name, ""), definition, snapshot)
-                    triggers = list(_rescheduled(job, snapshot.jobs[name], snapshot, now))
+                    triggers = []
+                    if not snapshot.obstacle(name):
+                        triggers = list(_rescheduled(job, snapshot.jobs[name], snapshot, now))
+                    elif old and not old.removed:  # what is stored knows better than we do yet
+                        job = dataclasses.replace(old, code=job.code, definition=job.definition)
                     if triggers or job != old:
                         changed_jobs.append(job)
                         changed_triggers += triggers
@@ -53,6 +57,12 @@ def _is_ours_to_write(old: JobRecord | None, definition: JobDefinition, mode: Mo
     return mode is Mode.DEFINE or (
         mode is not Mode.INTRODUCE and old.definition == definition.stored
     )
+
+
+def stored_part(config: JobConfig) -> object:
+    """All of a job's settings that `publish` writes."""
+    described = config.settings.description, config.settings.durable, config.settings.run_on
+    return config.triggers, config.dedup, config.max_queued, described
 
 
 def _described(job: JobRecord, definition: JobDefinition, snapshot: Snapshot) -> JobRecord:

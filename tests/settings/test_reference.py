@@ -14,7 +14,7 @@ from batchjobs.settings import (
     normal_key,
 )
 from batchjobs.settings.models import Overlap
-from batchjobs.triggers import Interval
+from batchjobs.triggers import Calendar, Cron, Interval, Once
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -29,7 +29,11 @@ def reference(heading):
     ("heading", "fields"),
     [
         ("A job", JobSettings.model_fields),
-        ("A schedule", {**Interval.model_fields, **Overlap.model_fields}),
+        (
+            "A schedule",
+            Interval.model_fields | Cron.model_fields | Once.model_fields | Overlap.model_fields,
+        ),
+        ("A calendar", Calendar.model_fields),
         ("The framework", FrameworkSettings.model_fields),
     ],
 )
@@ -37,7 +41,11 @@ def test_every_key_is_listed(heading, fields):
     documented = reference(heading)
     assert documented.keys() == {normal_key(name) for name in fields} - {"name"}
     for name, field in fields.items():
-        if not field.is_required() and not field.default_factory and field.default is not None:
+        if (
+            not field.is_required()
+            and not field.default_factory
+            and field.default not in (None, ())
+        ):
             assert documented[normal_key(name)], f"{name} has a default"
 
 

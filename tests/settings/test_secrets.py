@@ -14,7 +14,7 @@ class Settings(BatchSettings):
 
 def test_every_kind_of_secret_is_masked(load, write, monkeypatch):
     write(".secrets.toml", "scheduledjobs.my-job.account = 'by-file'")
-    write("settings.toml", "[scheduledjobs.my-job]\npins = ['by-type', 'ab']\nmax-tokens = 3")
+    write("settings.toml", "[scheduledjobs.my-job]\npins = ['by-type', 'zq']\nmax-tokens = 3")
     monkeypatch.setenv("BATCHJOBS_MY_JOB__DATA__DB_PASSWORD", "by'key\\ é")
     monkeypatch.setenv("BATCHJOBS_SETTINGS__STORE", "postgresql://me:by%40url@db/jobs")
     snapshot = load(
@@ -23,7 +23,7 @@ def test_every_kind_of_secret_is_masked(load, write, monkeypatch):
         settings={"data": {"apiKey": "by-code"}},
     )
 
-    for secret in ["by-default", "by-file", "by-type", "by-trigger", "by-code", "by@url", "ab"]:
+    for secret in ["by-default", "by-file", "by-type", "by-trigger", "by-code", "by@url", "zq"]:
         assert snapshot.redact(f"refused {secret}!") == "refused ***!"
         assert secret not in repr(snapshot)
     assert snapshot.redact(repr(KeyError("by'key\\ é"))) == 'KeyError("***")'

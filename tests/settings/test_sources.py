@@ -139,8 +139,8 @@ def test_a_bad_file_is_named(faults, write, name, content, message):
 
 def test_a_named_source_must_exist(faults):
     assert faults(["nowhere.toml", 5]) == [
-        "nowhere.toml: cannot be read: No such file or directory",
         "settings=: should be a folder, a file, a mapping or a list of them",
+        "nowhere.toml: cannot be read: No such file or directory",
     ]
 
 
@@ -158,8 +158,8 @@ def test_what_is_passed_over_is_noted(load, write, monkeypatch):
     monkeypatch.setenv("BATCHJOBS_STORE", "memory")
     monkeypatch.setenv("BATCHJOBS_MY_JOB_RETRIES", "1")
     assert load().notes == (
-        "BATCHJOBS_ENV: there is no settings/settings.prod.* for it to choose",
         "settings/secrets.toml: is not read; name it like settings.toml or .secrets.toml",
+        "BATCHJOBS_ENV: there is no settings/settings.prod.* for it to choose",
         "settings/settings.toml: scheduledjobs.my-jb: matches no job; did you mean 'my-job'?",
         "settings/settings.local.toml: has no table 'scheduledjobs', so it sets nothing",
         "BATCHJOBS_MY_JOB_RETRIES: names no setting; did you mean BATCHJOBS_MY_JOB__RETRIES?",

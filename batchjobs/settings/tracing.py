@@ -1,0 +1,124 @@
+"""The values in force, where each came from, and how two snapshots differ."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from datetime import timedelta
+from enum import Enum
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel
+
+from batchjobs.errors import NotFoundError
+from batchjobs.settings.layers import CALENDARS, FRAMEWORK
+from batchjobs.settings.masking import MASK
+from batchjobs.settings.merging import KeyPath
+from batchjobs.settings.schedules import SCHEDULE, TRIGGERS
+from batchjobs.settings.shapes import SECRET_TYPES
+from batchjobs.settings.snapshot import Snapshot
+from batchjobs.triggers.durations import format_duration
+from batchjobs.triggers.validation import did_you_mean, normal_key
+
+_UNSET = object()
+_MOST_NAMES = 3
+
+
+class Setting(NamedTuple):
+    """A value in force."""
+
+    value: Any
+    """As JSON would hold it, with secrets masked."""
+    source: str
+    """A file, a variable, a Consul key, or "default"."""
+
+
+def trace(snapshot: Snapshot, key: str | None = None) -> dict[str, Setting]:
+    """By dotted path. `key` keeps to one job, or to "settings" or "calendars"."""
+    sections = [FRAMEWORK, CALENDARS, *snapshot.jobs]
+    if key is not None and normal_key(key) not in sections:
+        raise NotFoundError(f"There is no job {key!r} here{did_you_mean(key, sections)}")
+    return {
+        _dotted(section, *path): Setting(
+            _shown(value, snapshot.redact), snapshot.source_of(section, path)
+        )
+        for section in (sections if key is None else [normal_key(key)])
+        for path, value in _values(snapshot, section).items()
+    }
+
+
+def changes(old: Snapshot, new: Snapshot) -> Iterator[str]:
+    """A line for each change. A default that changed for many jobs is one line."""
+    alike: dict[str, list[str]] = {}
+    for section in (FRAMEWORK, CALENDARS, *new.changed_jobs(old)):
+        before, after = _values(old, section), _values(new, section)
+        for path in before | after:
+            pair = before.get(path, _UNSET), after.get(path, _UNSET)
+            if pair[0] != pair[1]:
+                was, now = (_text(value, new.redact) for value in pair)
+                source = new.source_of(section, path)
+                text = f"{_dotted(*path)} changed from {was} to {now} ({source})"
+                alike.setdefault(text, []).append(section)
+    for text, sections in alike.items():
+        more = f" and {len(sections) - _MOST_NAMES} more" if len(sections) > _MOST_NAMES else ""
+        yield f"{', '.join(sections[:_MOST_NAMES])}{more}: {text}"
+
+
+def _values(snapshot: Snapshot, section: str) -> dict[KeyPath, Any]:
+    table: Any
+    if section == FRAMEWORK:
+        table = _fields(snapshot.framework) | {"store": snapshot.framework.store_url}
+    elif section == CALENDARS:
+        table = {name: _given(calendar) for name, calendar in snapshot.calendars.items()}
+    else:
+        config = snapshot.jobs[section]
+        triggers = {name: _given(trigger) for name, trigger in config.triggers.items()}
+        overlap = {"job-dedup-strategy": config.dedup, "max-queued": config.max_queued}
+        table = _fields(config.settings) | {SCHEDULE: triggers.pop(SCHEDULE, {}) | overlap}
+        table |= {TRIGGERS: triggers} if triggers else {}
+    return dict(_leaves(table, ())) if table else {}
+
+
+def _fields(model: BaseModel) -> dict[str, Any]:
+    return {normal_key(name): value for name, value in model}
+
+
+def _given(model: BaseModel) -> dict[str, Any]:
+    """Triggers and calendars have many optional parts, of which few are in use."""
+    fields = _fields(model)
+    fields.pop("name", None)
+    if getattr(model, "anchor_time", None):
+        fields["anchor-time"] = _given(fields["anchor-time"])
+    return {key: value for key, value in fields.items() if value not in (None, {}, ())}
+
+
+def _leaves(value: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
+    value = _fields(value) if isinstance(value, BaseModel) else value
+    if isinstance(value, Mapping) and value:
+        for key, each in value.items():
+            yield from _leaves(each, (*path, str(key)))
+    else:
+        yield path, value
+
+
+def _shown(value: Any, redact: Callable[[str], str]) -> Any:
+    if isinstance(value, SECRET_TYPES):
+        return MASK
+    if isinstance(value, timedelta):
+        return format_duration(value)
+    if isinstance(value, BaseModel):
+        value = _fields(value)
+    if isinstance(value, Mapping):
+        return {str(key): _shown(each, redact) for key, each in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_shown(each, redact) for each in value]
+    if not isinstance(value, int | float | None):
+        value = str(value.value if isinstance(value, Enum) else value)
+    masked = redact(str(value))
+    return value if masked == str(value) else masked
+
+
+def _text(value: Any, redact: Callable[[str], str]) -> str:
+    return "nothing" if value is _UNSET else json.dumps(_shown(value, redact), ensure_ascii=False)
+
+
+def _dotted(*keys: object) -> str:
+    return ".".join(map(str, keys))

@@ -1,0 +1,1 @@
+"""A long job to tune from Consul while it runs."""
