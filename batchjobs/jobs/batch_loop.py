@@ -77,11 +77,12 @@ class BatchLoop:
             if worker.remote is not None and not run.stopping:
                 worker.proceed()
                 worker.remote.open()
+            # Before the look at the lease, which a slow write could outlast.
+            if self._journal.is_older_than(run.settings.checkpoint_interval):
+                worker.persist(self._journal.flush)
             worker.proceed(self._ready_at)
             if run.loops > run.settings.concurrency and self._leaves_as_surplus(batch):
                 return False
-            if self._journal.is_older_than(run.settings.checkpoint_interval):
-                worker.persist(self._journal.flush)
             value = self._value(batch)
             worker.attempt = batch.attempts + 1
             if run.careful:
@@ -231,7 +232,7 @@ class BatchLoop:
             self._keep_in_place(batch)
             used = {counter: getattr(batch, counter) + 1}
             self._journal.setbacks[batch.index] = dataclasses.replace(batch, error=_DIED, **used)
-        self._worker.persist(self._journal.flush)
+        self._worker.write_ahead()
 
     def _finish(self, batch: PlannedBatch) -> None:
         if self._commits:

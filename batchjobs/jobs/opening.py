@@ -49,7 +49,7 @@ def open_run(
         worker.attempt = progress.attempts + 1
         if run.careful:
             progress.attempts += 1
-            worker.persist(journal.write)
+            worker.write_ahead()
         outcome = attempt()
         if not isinstance(outcome, Failure):
             if worker.saw_stop and run.stop is not None:

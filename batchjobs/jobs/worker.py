@@ -271,6 +271,12 @@ class Worker:
                 backoff = min(backoff * 2, _MAX_STORE_BACKOFF)
         raise Halt
 
+    def write_ahead(self) -> None:
+        """Record the attempt that is about to be made. The write may outlast the lease."""
+        self.persist(self.run.journal.write)
+        if self.run.host.obstacle(self.run) or self.run.stop is LEASE_LOST:
+            self.proceed()
+
     def fail_run(self, reason: str, traceback: str | None = None) -> NoReturn:
         with self.run.journal.lock:
             self.run.journal.progress.failure = reason
