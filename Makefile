@@ -4,10 +4,13 @@ BIN := $(VENV)/bin
 BENCH_VENV ?= .venv-bench
 BENCH ?= $(filter-out harness,$(basename $(notdir $(wildcard benchmarks/*.py))))
 
-.PHONY: test demo bench lint format
+.PHONY: test chaos demo bench lint format
 
 test: $(VENV)/installed
 	$(BIN)/pytest -q
+
+chaos: $(VENV)/installed
+	$(BIN)/python -m tests.chaos $(CHAOS)
 
 demo: $(VENV)/installed
 	$(BIN)/python -m examples.audit

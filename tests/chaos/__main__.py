@@ -1,0 +1,55 @@
+"""Injects faults into a cluster on loopback, and checks the promises."""
+
+import argparse
+import json
+import shutil
+import sys
+import tempfile
+import time
+from itertools import chain
+from pathlib import Path
+
+from tests.chaos import checker, harness
+
+
+def figures(evidence) -> dict[str, int]:
+    tenures = list(chain(*evidence.tenures().values()))
+    handed_over = sum(write.state == "interrupted" for write in evidence.writes)
+    taken = sum(tenure.was_taken for tenure in tenures)
+    return {
+        "slots": sum(record.slots for record in evidence.records),
+        "runs that succeeded": sum(record.state == "succeeded" for record in evidence.records),
+        "runs taken from a node": taken,
+        "runs handed over": handed_over - taken,
+        "batches finished": sum(attempt.done is not None for attempt in evidence.attempts),
+        "of them repeated": sum(len(repeated) for _, repeated, _ in checker.repeats(evidence)),
+    }
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--faults", type=int, default=1000, dest="count")
+    parser.add_argument("--seconds", type=float, default=600, help="begin no fault after this")
+    parser.add_argument("--ignore-tokens", action="store_false", dest="check_tokens")
+    options = parser.parse_args()
+    folder, began = Path(tempfile.mkdtemp(prefix="batchjobs-chaos-")), time.monotonic()
+    print(f"Seed {options.seed}. The ledger and the nodes' log are in {folder}", flush=True)
+
+    injected, evidence = harness.run(folder, **vars(options))
+    print(f"\n{injected.total():,} faults in {time.monotonic() - began:.0f} s")
+    for name, figure in [*injected.most_common(), *figures(evidence).items()]:
+        print(f"  {name:<24}{figure:>8,}")
+    found = checker.violations(evidence)
+    for rule, lines in found.items():
+        print(f"\n{rule}: {len(lines):,} violations", *lines[:5], sep="\n  ")
+    if found:
+        (folder / "evidence.json").write_text(json.dumps(evidence._asdict()))
+        return 1
+    print("\nNo violations.")
+    shutil.rmtree(folder)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,175 @@
+"""Holds the evidence against the promises. Each rule yields a line for each violation."""
+
+import signal
+from itertools import chain, pairwise
+
+from tests.chaos.evidence import Evidence, grouped
+from tests.chaos.ledger import SECOND
+from tests.chaos.workload import JOBS, SHUTDOWN_TIMEOUT
+
+CHECKPOINT_INTERVAL = 5_000
+STEP = SECOND // 4
+"""What a busy machine may put between a node's look at its lease and the job's first line."""
+
+
+def slots_are_claimed_once(evidence):
+    for job, records in grouped(evidence.records, "job").items():
+        for earlier, later in pairwise(records):
+            if later.slot <= earlier.last_slot:
+                yield f"{job}: {earlier.id} and {later.id} both have slot {later.slot}"
+    slots = {record.id: record.slot for record in evidence.records if record.state != "skipped"}
+    for run, slot in {(attempt.run, attempt.slot) for attempt in evidence.attempts}:
+        if slots.get(run) != slot:
+            yield f"{run} worked on slot {slot}, which the store did not give it"
+
+
+def no_slot_starts_early(evidence):
+    slots = {record.id: record.slot for record in evidence.records}
+    claims = {write.run: write.at for write in reversed(evidence.writes)}
+    for run, at in chain(claims.items(), ((a.run, a.began) for a in evidence.attempts)):
+        if at < slots.get(run, at):
+            yield f"{run} began {slots[run] - at} µs early"
+
+
+def every_slot_has_a_record(evidence):
+    by_job = grouped(evidence.records, "job")
+    for job, spec in JOBS.items():
+        if not (records := by_job[job]):
+            yield f"{job} has no record at all"
+            continue
+        # Where the releases differ, the slots of the longer interval are slots of both.
+        shortest, longest = (pick(spec.every.values()) * SECOND for pick in (min, max))
+        missing = set(range(records[0].slot, evidence.until, longest))
+        for record in records:
+            covered = range(record.slot, record.last_slot + 1, shortest)
+            missing.difference_update(covered)
+            if shortest == longest and record.slots != len(covered):
+                yield f"{record.id} counts {record.slots} slots and covers {len(covered)}"
+            if record.state == "skipped" and not record.reason:
+                yield f"{record.id} was skipped with no reason"
+        yield from (f"{job}: slot {slot} has no record" for slot in sorted(missing))
+
+
+def no_batch_is_lost(evidence):
+    attempts = grouped(evidence.attempts, "run")
+    for run in evidence.records:
+        if run.state == "succeeded":
+            planned = JOBS[run.job].batches
+            lost = set(range(planned)) - {a.batch for a in attempts[run.id] if a.done}
+            if lost or run.succeeded != planned:
+                yield f"{run.id} counts {run.succeeded} of {planned}, and never did {sorted(lost)}"
+        elif run.state != "skipped" and run.slot < evidence.until:
+            yield f"{run.id} of {run.job} is {run.state}: {run.reason}"
+
+
+def batches_keep_their_ids(evidence):
+    ids = {}
+    for attempt in evidence.attempts:
+        if ids.setdefault((attempt.run, attempt.batch), attempt.batch_id) != attempt.batch_id:
+            yield f"{attempt.run}: batch {attempt.batch} changed its id"
+
+
+def repeats(evidence):
+    """Each thread's finished attempts whose batches were begun again, with its last attempt."""
+    for tenures in evidence.tenures().values():
+        last = {a.batch: a for tenure in tenures for a in tenure.attempts}
+        for tenure in tenures:
+            for attempts in tenure.by_thread():
+                if repeated := [a for a in attempts if a.done and last[a.batch] is not a]:
+                    yield tenure, repeated, attempts[-1]
+
+
+def a_crash_repeats_little(evidence):
+    for tenure, repeated, in_flight in repeats(evidence):
+        if tenure.was_taken and (finished := [a for a in repeated if a is not in_flight]):
+            # Beside other threads, a batch can begin before the last checkpoint and end after it.
+            first = finished[0]
+            since = first.began if JOBS[first.job].concurrency == 1 else first.done
+            if (span := finished[-1].done - since) > CHECKPOINT_INTERVAL:
+                yield f"{tenure.run}: {span} µs of what {tenure.node} finished was done again"
+
+
+def nothing_else_repeats(evidence):
+    for tenure, repeated, _ in repeats(evidence):
+        if not tenure.was_taken:
+            batches = [attempt.batch for attempt in repeated]
+            yield f"{tenure.run}: {batches} were done again, though {tenure.node} kept its lease"
+
+
+def shutdowns_are_clean(evidence):
+    tenures = grouped(chain(*evidence.tenures().values()), "node")
+    for node, number, status, began, ended in evidence.exits:
+        if number == signal.SIGTERM:
+            seconds = (ended - began) / SECOND
+            if status != 0 or seconds > SHUTDOWN_TIMEOUT + 1:
+                yield f"{node} had status {status}, {seconds:.1f} s after SIGTERM"
+            left = [t.run for t in tenures[node] if t.ended is None or t.ended > ended]
+            if left and seconds < SHUTDOWN_TIMEOUT - 1:
+                yield f"{node} ended early, and did not hand over {left}"
+
+
+def only_the_owner_records(evidence):
+    owners = {}
+    for run, state, node, _ in evidence.writes:
+        if state != "running":
+            owners.pop(run, None)
+        elif owners.setdefault(run, node) != node:
+            yield f"{node} wrote to {run}, which was {owners[run]}'s"
+
+
+def decisions(evidence):
+    """Each attempt, with the earliest time at which its node can have decided on it."""
+    freezes = grouped(evidence.freezes, "node")
+    for tenure in chain(*evidence.tenures().values()):
+        for attempts in tenure.by_thread():
+            free_since = tenure.began
+            for attempt in attempts:
+                decided = attempt.began
+                # A freeze can fall between the decision and the one batch that follows.
+                for freeze in reversed(freezes[tenure.node]):
+                    if (
+                        free_since < freeze.began + STEP
+                        and freeze.began < decided < freeze.ended + STEP
+                    ):
+                        decided = freeze.began
+                yield tenure, attempt, decided - STEP
+                free_since = attempt.done or attempt.began
+
+
+def only_the_owner_starts_batches(evidence):
+    strays, late = set(evidence.attempts), set()
+    for tenure, attempt, decided in decisions(evidence):
+        strays.remove(attempt)
+        if tenure.ended and attempt.began > tenure.ended:
+            thread = tenure.run, tenure.began, attempt.thread
+            if not tenure.was_taken or decided > tenure.ended or thread in late:
+                yield f"{tenure.node} began batch {attempt.batch} after it had lost {tenure.run}"
+            late.add(thread)
+    yield from (f"{stray.node} worked on {stray.run}, which it never held" for stray in strays)
+
+
+def no_batch_starts_on_an_overdue_lease(evidence):
+    leases = grouped(evidence.leases, "node")
+    for tenure, attempt, decided in decisions(evidence):
+        if not any(a <= attempt.began and decided <= b for _, a, b in leases[tenure.node]):
+            yield f"{tenure.node} began batch {attempt.batch} of {tenure.run} with no lease"
+
+
+RULES = [
+    slots_are_claimed_once,
+    no_slot_starts_early,
+    every_slot_has_a_record,
+    no_batch_is_lost,
+    batches_keep_their_ids,
+    a_crash_repeats_little,
+    nothing_else_repeats,
+    shutdowns_are_clean,
+    only_the_owner_records,
+    only_the_owner_starts_batches,
+    no_batch_starts_on_an_overdue_lease,
+]
+
+
+def violations(evidence: Evidence) -> dict[str, list[str]]:
+    """By rule, for the rules that were broken."""
+    return {rule.__name__: lines for rule in RULES if (lines := list(rule(evidence)))}

@@ -1,0 +1,87 @@
+"""Runs a cluster, deals it faults, lets it recover, and gathers the evidence."""
+
+import signal
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from itertools import cycle, islice
+from pathlib import Path
+
+from batchjobs.store import Store
+from tests.chaos import evidence, faults, ledger
+from tests.chaos.evidence import Evidence
+from tests.chaos.machine import Machine
+from tests.chaos.workload import RELEASES
+from tests.servers.postgres import Postgres
+
+_RECOVERY_SECONDS = 60
+_OUTSTANDING = """
+    SELECT 1 FROM batchjobs_runs WHERE ended_at IS NULL AND scheduled_at < {0}
+    UNION SELECT 1 FROM batchjobs_triggers WHERE next_slot < {0}
+"""
+
+
+def run(
+    folder: Path,
+    *,
+    seed: int,
+    count: int,
+    seconds: float,
+    gap: float = 0.5,
+    deck=faults.DECK,
+    check_tokens: bool = True,
+) -> tuple[Counter[str], Evidence]:
+    """Begin a fault every `gap` seconds, up to `count` or `seconds`. They overlap.
+
+    The seed fixes the faults, their targets and their sizes, but not what they interrupt.
+    """
+    with ExitStack() as stack:
+        database = stack.enter_context(closing(Postgres()))
+        Store(database.url(), "chaos").close()
+        database.execute(evidence.AUDIT)
+        machines = []
+        for name, release in zip("abcd", cycle(RELEASES)):
+            machine = Machine(name, release, database, folder, check_tokens=check_tokens)
+            machines.append(stack.enter_context(closing(machine)))
+        for machine in machines:
+            machine.await_ready()
+
+        dealt = islice(faults.deal(seed, deck, machines, database), count)
+        injected = _inject(dealt, gap, time.monotonic() + seconds)
+        until = ledger.now()
+        _recover(machines, database, until)
+        return injected, Evidence(
+            ledger.read(folder / "ledger"),
+            [evidence.Record(*row) for row in database.execute(evidence.RECORDS)],
+            [evidence.Write(*row) for row in database.execute(evidence.WRITES)],
+            [evidence.Lease(*row) for row in database.execute(evidence.LEASES)],
+            [freeze for machine in machines for freeze in machine.freezes],
+            [each for machine in machines for each in machine.exits],
+            until,
+        )
+
+
+def _inject(dealt, gap: float, deadline: float) -> Counter[str]:
+    injected, begun = Counter(), []
+    with ThreadPoolExecutor(32) as pool:
+        for fault, target, size in dealt:
+            time.sleep(gap)
+            if time.monotonic() > deadline:
+                break
+            begun.append(pool.submit(fault, target, size))
+            injected[fault.__name__] += 1
+    for fault in begun:
+        fault.result()
+    return injected
+
+
+def _recover(machines: list[Machine], database: Postgres, until: int) -> None:
+    """Whatever is still outstanding at the deadline, the checker reports."""
+    if len({machine.release for machine in machines}) == 1:  # each job needs a node with its code
+        faults.roll(machines[0], 0)
+    deadline = time.monotonic() + _RECOVERY_SECONDS
+    while database.execute(_OUTSTANDING.format(until)) and time.monotonic() < deadline:
+        time.sleep(0.2)
+    with ThreadPoolExecutor(len(machines)) as pool:
+        list(pool.map(lambda machine: machine.end(signal.SIGTERM), machines))

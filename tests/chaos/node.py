@@ -1,0 +1,62 @@
+"""The program that each node runs."""
+
+import logging
+import os
+import signal
+import threading
+import time
+from datetime import UTC, datetime
+
+from sqlalchemy import update
+
+from batchjobs import ScheduledJobsStarter, StoreError
+from batchjobs.clock import Clock
+from batchjobs.jobs.live_run import LiveRun
+from batchjobs.jobs.stop import LEASE_LOST
+from batchjobs.store import runs, schema
+from batchjobs.store.sql import matching, placeholders
+from tests.chaos import workload
+from tests.chaos.ledger import Ledger
+
+
+class SkewedClock(Clock):
+    def wall(self):
+        return datetime.fromtimestamp(time.time(), UTC)
+
+
+def serve(name, release, url, folder, skew, ready, check_tokens):
+    """`skew` and `ready` are memory that the harness shares."""
+    log = os.open(folder / "nodes.log", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+    os.dup2(log, 2)
+    logging.basicConfig(format=f"%(asctime)s {name} %(levelname)s %(message)s")
+    true_time = time.time
+    time.time = lambda: true_time() + skew.value
+    if not check_tokens:
+        ignore_tokens()
+
+    jobs, bindings = workload.jobs(release), (name, Ledger(folder / "ledger"))
+    settings = workload.settings(release, f"{url}&application_name={name}")
+    while True:
+        try:
+            scheduler = ScheduledJobsStarter.init(
+                "chaos", jobs, bindings, settings=settings, clock=SkewedClock()
+            )
+            break
+        except StoreError:  # a process manager would start it again
+            time.sleep(0.2)
+    threading.Thread(target=say_when_ready, args=[ready], daemon=True).start()
+    scheduler.wait()
+
+
+def say_when_ready(ready):
+    while signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+        time.sleep(0.01)
+    ready.value = True
+
+
+def ignore_tokens():
+    """Checkpoints match any token, and a node goes on with a run whose token has changed."""
+    unfenced = update(schema.runs).where(*matching(schema.runs, "id"))
+    runs._CHECKPOINT = unfenced.values(placeholders(["progress"]))
+    request_stop = LiveRun.request_stop
+    LiveRun.request_stop = lambda run, stop: None if stop is LEASE_LOST else request_stop(run, stop)

@@ -1,0 +1,81 @@
+"""A short run of the fault harness, and proof that each of its rules can fail."""
+
+import signal
+
+import pytest
+
+from tests.chaos import checker, faults, harness
+from tests.chaos.ledger import SECOND
+
+
+@pytest.fixture(scope="module")
+def evidence(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("chaos")
+    return harness.run(folder, seed=1, count=len(faults.DECK), seconds=60, gap=0.4)[1]
+
+
+def test_the_promises_hold_through_every_kind_of_fault(evidence):
+    assert checker.violations(evidence) == {}
+    tenures = [tenure for tenures in evidence.tenures().values() for tenure in tenures]
+    assert any(tenure.was_taken for tenure in tenures)
+
+
+def test_without_the_token_check_they_are_broken(tmp_path):
+    options = {"count": 3, "seconds": 60, "gap": 2.5, "deck": [faults.freeze]}
+    _, evidence = harness.run(tmp_path, seed=2, check_tokens=False, **options)
+    broken = checker.violations(evidence)
+    assert {"only_the_owner_records", "only_the_owner_starts_batches"} <= broken.keys()
+
+
+def a_success(evidence):
+    return next(r for r in evidence.records if (r.job, r.state) == ("long", "succeeded"))
+
+
+def second_claim(e):
+    return e._replace(records=sorted([*e.records, a_success(e)], key=lambda record: record.slot))
+
+
+def early_start(e):
+    return e._replace(attempts=[a._replace(began=a.slot - 1) for a in e.attempts])
+
+
+def missing_record(e):
+    return e._replace(records=[r for r in e.records if r.slot != a_success(e).slot + SECOND])
+
+
+def missing_batch(e):
+    return e._replace(attempts=[a for a in e.attempts if a.batch != 3])
+
+
+def second_fetch(e):
+    return e._replace(attempts=[*e.attempts, e.attempts[0]._replace(batch_id="another")])
+
+
+def everything_twice(e):
+    return e._replace(attempts=[a._replace(began=a.began + n) for a in e.attempts for n in (0, 1)])
+
+
+def killed_by_sigterm(e):
+    return e._replace(exits=[each._replace(status=-signal.SIGTERM) for each in e.exits])
+
+
+def no_renewals(e):
+    return e._replace(leases=list({lease.node: lease for lease in reversed(e.leases)}.values()))
+
+
+@pytest.mark.parametrize(
+    ("forge", "rule"),
+    [
+        (second_claim, checker.slots_are_claimed_once),
+        (early_start, checker.no_slot_starts_early),
+        (missing_record, checker.every_slot_has_a_record),
+        (missing_batch, checker.no_batch_is_lost),
+        (second_fetch, checker.batches_keep_their_ids),
+        (everything_twice, checker.a_crash_repeats_little),
+        (everything_twice, checker.nothing_else_repeats),
+        (killed_by_sigterm, checker.shutdowns_are_clean),
+        (no_renewals, checker.no_batch_starts_on_an_overdue_lease),
+    ],
+)
+def test_forged_evidence_is_caught(evidence, forge, rule):
+    assert rule.__name__ in checker.violations(forge(evidence))
