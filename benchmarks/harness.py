@@ -36,7 +36,7 @@ def report(
         median = statistics.median(figures)
         low, high = min(figures), max(figures)
         spread = f"({low:,.{digits}f} to {high:,.{digits}f})" if len(figures) > 1 else ""
-        ratio = f"{median / statistics.median(samples[peer]):5.1f} x" if peer else ""
+        ratio = f"{median / statistics.median(samples[peer]):6.2f} x" if peer else ""
         print(f"  {name:<36}{median:>10,.{digits}f}  {spread:<22}{ratio}".rstrip(), flush=True)
 
 

@@ -12,9 +12,10 @@ from batchjobs.operations.lookup import find_job, find_trigger
 from batchjobs.settings import normal_key
 from batchjobs.store import Store, catalog
 from batchjobs.store.catalog import JobRecord
+from batchjobs.supervisor import rules
 from batchjobs.supervisor.changes import Changes
 from batchjobs.supervisor.schedules import reschedule
-from batchjobs.triggers import Trigger
+from batchjobs.triggers import Position, Trigger
 
 _JOBS_PER_TRANSACTION = 250
 
@@ -54,6 +55,10 @@ def cancel_job(store: Store, now: datetime, key: str) -> Changes:
 
 def resume_job(store: Store, now: datetime, key: str) -> Changes:
     with _changing(store, now, key) as (job, changes):
+        for record in job.triggers.values():
+            # Slots that no node was there to skip while it was cancelled are not owed either.
+            if job.cancelled and (slot := record.position.next_slot) and slot <= now:
+                changes.claim(job, record, rules.CANCELLED, max_queued=1)
         job.paused = job.cancelled = False
         for run in job.runs:
             changes.edit(run).paused = False
@@ -125,10 +130,10 @@ def named(trigger: Trigger) -> Trigger:
 
 
 def put_trigger(
-    job: JobRecord, changes: Changes, trigger: Trigger, origin: datetime | None = None
+    job: JobRecord, changes: Changes, trigger: Trigger, exported: Position | None = None
 ) -> None:
     name = stored_name(job, trigger.key)
-    changed = reschedule(job, name, trigger, changes.now, origin)
+    changed = reschedule(job, name, trigger, changes.now, exported)
     record = job.triggers[name]
     if changed or record.added or trigger.data:  # else it stays with the settings that gave it
         record.added, record.data = True, dict(trigger.data)

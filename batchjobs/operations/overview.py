@@ -3,6 +3,7 @@
 from collections import Counter
 
 from batchjobs.model.info import JobSummary, NodeInfo, RunState, job_state
+from batchjobs.operations.lookup import find_job
 from batchjobs.store import Store, catalog, leases, overview, runs
 from batchjobs.store.sql import instant
 
@@ -32,9 +33,12 @@ def job_summaries(store: Store) -> list[JobSummary]:
     return summaries
 
 
-def nodes(store: Store) -> list[NodeInfo]:
+def nodes(store: Store, key: str | None = None) -> list[NodeInfo]:
     with store.read() as tx:
         peers, offers = leases.peers(tx), leases.offers(tx)
+        if key is not None:
+            job = find_job(tx, key).job
+            peers = [peer for peer in peers if job in offers.get(peer.id, ())]
         running = Counter(holder for _, _, holder, _ in runs.owned(tx))
     return [
         NodeInfo(

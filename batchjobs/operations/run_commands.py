@@ -26,14 +26,20 @@ _DATA = TypeAdapter(dict[str, JsonValue], config=ConfigDict(allow_inf_nan=False)
 
 
 def run_now(store: Store, now: datetime, key: str, data: Mapping[str, Any] | None) -> Changes:
-    checked = checked_data(data)
     with store.write() as tx:
-        job = _runnable(tx, key)
-        run = RunRecord(job=job.job, key=job.key, scheduled_at=now, zone=job.zone, data=checked)
         changes = Changes(now)
-        changes.request(job, run)
+        request(tx, changes, key, data)
         changes.write(tx)
     return changes
+
+
+def request(
+    tx: Transaction, changes: Changes, key: str, data: Mapping[str, Any] | None
+) -> tuple[JobRecord, RunRecord]:
+    job, checked = _runnable(tx, key), checked_data(data)
+    run = RunRecord(job=job.job, key=job.key, scheduled_at=changes.now, zone=job.zone, data=checked)
+    changes.request(job, run)
+    return job, run
 
 
 def retry(store: Store, now: datetime, run_id: str) -> Changes:

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from batchjobs.model.info import RunState
 from batchjobs.model.records import RunRecord
 from batchjobs.store.catalog import JobRecord, TriggerRecord
+from batchjobs.supervisor.barriers import Barrier
 
 OVERLAP = "an earlier run was unfinished"
 QUEUE_FULL = "max-queued was reached"
@@ -15,6 +16,7 @@ BUSY = (OVERLAP, QUEUE_FULL)
 SWITCHED_OFF = "do-process is false"
 UNPUBLISHED = "its new schedule is being stored"
 REMOVED = "the job was removed"
+CANCELLED = "the job is cancelled"
 REPLACED = "a newer run replaced it"
 
 
@@ -26,6 +28,7 @@ class Conditions(NamedTuple):
     standby: bool = False
     unsettled: str | None = None
     """Why the job's settings are not yet fit to start a run on."""
+    barrier: Barrier | None = None
 
 
 class Verdict(NamedTuple):
@@ -47,12 +50,14 @@ def verdict(conditions: Conditions, job: JobRecord, subject: TriggerRecord | Run
         return Verdict("hold", "the scheduler is in standby")
     if conditions.unsettled and not is_running:
         return Verdict("hold", conditions.unsettled)
+    if barrier := conditions.barrier:  # before the pauses, whose slots would be caught up
+        return Verdict("skip" if barrier.skips and not is_run else "hold", barrier.reason)
     if conditions.all_paused:
         return Verdict("hold", "everything is paused")
     if subject.paused or (job.paused and not is_run):
         return Verdict("hold", "it is paused")
     if job.cancelled and not is_run:
-        return Verdict("skip", "the job is cancelled")
+        return Verdict("skip", CANCELLED)
     if not conditions.do_process:
         return Verdict("hold" if is_run else "skip", SWITCHED_OFF)
     return GO

@@ -30,6 +30,8 @@ class Mode(enum.Enum):
 def publish(node: Node, jobs: Collection[str], mode: Mode) -> None:
     names, now = list(jobs), node.clock.now()
     snapshot, definitions = node.roster()
+    if node.only_job:
+        names, mode = [node.only_job], Mode.INTRODUCE
     for at in range(0, len(names), _JOBS_PER_TRANSACTION):
         piece = [name for name in names[at : at + _JOBS_PER_TRANSACTION] if name in snapshot.jobs]
         with node.store.write() as tx:
@@ -40,7 +42,7 @@ def publish(node: Node, jobs: Collection[str], mode: Mode) -> None:
                 if _is_ours_to_write(old, definition, mode):
                     job = _described(old or JobRecord(name, ""), definition, snapshot)
                     triggers = []
-                    if not snapshot.obstacle(name):
+                    if not (snapshot.obstacle(name) or node.only_job):
                         triggers = list(_rescheduled(job, snapshot.jobs[name], snapshot, now))
                     elif old and not old.removed:  # what is stored knows better than we do yet
                         job = dataclasses.replace(old, code=job.code, definition=job.definition)
@@ -106,12 +108,15 @@ def _rescheduled(
 
 
 def reschedule(
-    job: JobRecord, name: str, trigger: Trigger, now: datetime, origin: datetime | None = None
+    job: JobRecord, name: str, trigger: Trigger, now: datetime, exported: Position | None = None
 ) -> TriggerRecord | None:
     """The trigger's new record, or None if the stored one is already right."""
     spec, record = trigger.to_json(), job.triggers.get(name)
     if record is None:
-        position = place(trigger, now, Position(origin, None, None, 0) if origin else None)
+        position = place(trigger, now, exported)
+        if exported and (most := trigger.most_slots) is not None:
+            upcoming = position.next_slot if exported.fired < most else None
+            position = position._replace(next_slot=upcoming, fired=exported.fired)
         record = job.triggers[name] = TriggerRecord(job.job, name, spec, position)
     elif record.spec == spec:
         return None

@@ -25,6 +25,7 @@ _MACROS = {
     "@MIDNIGHT": "0 0 * * *",
     "@HOURLY": "0 * * * *",
 }
+_EVERY = ("*", "0/")  # the second is how Quartz users write the first
 
 
 class Expression:
@@ -38,7 +39,7 @@ class Expression:
         self._minutes = _minutes_of_day(minute, hour, quartz)
         self._per_day = len(self._minutes) * len(self._seconds)
         self._days = cron_days(day, month, weekday, year, quartz)
-        self.is_fixed_time = not (minute.startswith("*") or hour.startswith("*"))
+        self.is_fixed_time = not (minute.startswith(_EVERY) or hour.startswith(_EVERY))
 
     def seek(self, wall: int, way: int) -> int | None:
         """The nearest match, which may be `wall`."""

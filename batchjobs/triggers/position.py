@@ -60,7 +60,10 @@ def place(
 
     fired = earlier.fired
     if (most := trigger.most_slots) is not None:
-        fired = fired if was and same and was.most_slots else 0
+        # A series that had ended, and comes back with a start that it has passed, stays ended.
+        start = trigger.starts_at
+        has_ended = was is None and fired >= most and bool(last and start and start <= last)
+        fired = fired if has_ended or (was and same and was.most_slots) else 0
         next_slot = next_slot if fired < most else None
     return Position(origin, last, next_slot, fired)
 

@@ -4,6 +4,7 @@ Python compares and subtracts two datetimes of one zone by their wall clock, whi
 across a DST change. So in this package an instant is in UTC and a wall time is naive.
 """
 
+import re
 from datetime import UTC, datetime, tzinfo
 from functools import cache, lru_cache
 from typing import Annotated
@@ -24,6 +25,8 @@ def zone_named(name: str | None) -> tzinfo:
 
 
 def in_utc(instant: datetime) -> datetime:
+    if not isinstance(instant, datetime):
+        raise ScheduleError(f"{instant!r} should be a datetime with a time zone")
     if instant.tzinfo is None:
         raise ScheduleError(f"{instant} has no time zone; give it one, such as tzinfo=UTC")
     return instant.astimezone(UTC)
@@ -60,8 +63,15 @@ def _proper_name(text: str) -> str:
     names = _zone_names()
     if key in names:
         return names[key]
+    if offset := re.fullmatch(r"(?:gmt|utc)?([+-])0?(\d\d?)(?::?00)?", key):
+        # Java's and ISO's sign is the opposite of the one in the zone's name.
+        name = f"etc/gmt{'-' if offset[1] == '+' else '+'}{offset[2]}"
+        if name in names:
+            return names[name]
     same_city = [name for lower, name in names.items() if lower.endswith(f"/{key}")]
     hint = f"; did you mean {min(same_city)!r}?" if same_city else did_you_mean(key, names.values())
+    if (len(key) <= 4 and not same_city) or any(map(str.isdigit, key)):
+        hint = ""  # a near spelling of an abbreviation or an offset is hours away
     raise ValueError(f'{shown(text)} is not a time zone such as "Europe/London" or "local"{hint}')
 
 

@@ -143,6 +143,18 @@ def test_a_cancelled_job_skips_its_slots_and_does_not_catch_up(start, clock):
     assert scheduler.runs("tick")[1].reason == "the job is cancelled"
 
 
+def test_nor_does_it_catch_up_on_slots_that_no_node_was_there_to_skip(start, clock):
+    slots = []
+    scheduler = start(recorder(slots, Interval("10 minutes", misfire="fire-all")))
+    scheduler.cancel_job("tick")
+    scheduler.standby()
+    clock.advance("25 minutes")
+    scheduler.resume_job("tick")
+    scheduler.start()
+    clock.advance("5 minutes")
+    assert minutes(slots) == [0, 30]
+
+
 def test_add_and_remove_a_job_while_running(start, clock):
     calls = []
     scheduler = start()

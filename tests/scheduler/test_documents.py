@@ -151,7 +151,8 @@ def test_duplicates(start):
         (["simpleTriggers", 0, "repeatCount"], -2, r"simpleTriggers\[0\].repeatCount"),
         (["simpleTriggers", 0, "repeatInterval"], 0, r"simpleTriggers\[0\].repeatInterval"),
         (["simpleTriggers", 0, "startTime"], "soon", r"simpleTriggers\[0\].startTime"),
-        (["simpleTriggers", 0, "startTime"], 10**30, r"simpleTriggers\[0\]"),
+        (["simpleTriggers", 0, "startTime"], 2**63, r"simpleTriggers\[0\].startTime"),
+        (["cronTriggers", 0, "endTime"], 1_900_000_000, r"\].endTime: .*seconds"),
         (["cronTriggers", 0, "jobName"], "other", r"cronTriggers\[0\].jobName"),
         (["cronTriggers", 0, "cronExpression"], "0 61 * * * ?", r"\].cronExpression: .*minute"),
         (["cronTriggers", 0, "cronExpression"], "0 0 0 30 2 ?", r"cronTriggers\[0\]: .*never"),
@@ -211,3 +212,42 @@ def test_settings_tables_tune_a_loaded_job(start, clock):
     start(StockCount, bindings=calls, tables=tables).load(DOCUMENT)
     clock.advance(5)
     assert calls == []
+
+
+def test_a_finished_series_does_not_run_again_when_it_is_loaded_again(start, clock):
+    calls = []
+    document = changed(["jobs", 0, "durability"], None) | {"cronTriggers": []}
+    for _ in range(3):
+        with start(StockCount, bindings=calls) as scheduler:
+            scheduler.load(document)
+            clock.advance("1 hour")
+    assert len(calls) == 3
+
+
+def test_an_export_keeps_what_is_left_of_a_repeat_count(start, clock):
+    slots = []
+    with start(recorder([])) as first:
+        first.add_trigger("tick", Interval("1 hour", repeat=4))
+        clock.advance("150 minutes")
+    start(recorder(slots), init={"name": "second"}).load(first.export())
+    clock.advance("1 day")
+    assert minutes(slots) == [180, 240]
+
+
+def test_a_trigger_moves_to_the_job_that_the_document_now_gives_it(start):
+    scheduler = start(StockCount)
+    jobs = [{"name": name, "jobClass": "StockCount", "durability": True} for name in "ab"]
+    for owner in "ab":
+        trigger = {"name": "t", "jobName": owner, "cronExpression": "0 0 9 * * ?"}
+        scheduler.load({"jobs": jobs, "cronTriggers": [trigger]})
+    assert [len(scheduler.job(name).triggers) for name in "ab"] == [0, 1]
+
+
+def test_forms_that_java_and_xml_produce(start, clock):
+    calls = []
+    document = changed(["jobs", 0, "jobDataMap"], {"entry": {"key": "site", "value": "south"}})
+    document["cronTriggers"][0] |= {"timeZone": "GMT+02:00", "misfireInstruction": "2"}
+    start(StockCount, bindings=calls).load(document)
+    clock.advance("7 days")
+    assert calls[-1][0].isoformat() == "2030-01-06T06:00:00+02:00"
+    assert calls[-1][1] == {"site": "south"}

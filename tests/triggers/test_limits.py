@@ -122,7 +122,7 @@ def test_a_finished_trigger_that_changes(was, trigger, slots):
         (Once(minute(11)), [11]),
         (Interval("10m", repeat=1), [45, 55]),
         (Interval("10m", start=minute(21), repeat=1), [21, 31]),
-        (Interval("10m", start=minute(1), repeat=1), [51, 61]),
+        (Interval("10m", start=minute(1), repeat=1), []),
         (Interval("10m", start=minute(21)), [51, 61]),
         (Cron("*/10 * * * *"), [50, 60]),
     ],

@@ -1,11 +1,9 @@
 """Loads a document, whole or not at all."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
-from datetime import datetime
+from collections.abc import Callable, Collection, Iterable, Iterator
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
-
-from pydantic import AwareDatetime, TypeAdapter, ValidationError
 
 from batchjobs.errors import BatchJobsError, DocumentError, JobError, ScheduleError
 from batchjobs.jobs.definition import check_key
@@ -19,12 +17,11 @@ from batchjobs.settings import Snapshot, normal_key
 from batchjobs.store import Store, catalog
 from batchjobs.store.catalog import JobRecord
 from batchjobs.supervisor.changes import Changes
-from batchjobs.triggers import Trigger
+from batchjobs.triggers import Position, Trigger
 
 Check = Callable[[Iterable[tuple[str, str]]], None]
 """Raises SettingsError if a (key, stored definition) could not run."""
 
-_INSTANT: TypeAdapter[datetime | None] = TypeAdapter(AwareDatetime | None)
 _ENOUGH_FAULTS = 100
 
 
@@ -39,7 +36,7 @@ class _NewTrigger(NamedTuple):
     jobs: list[str]
     """The normal keys that its job may have, likeliest first."""
     trigger: Trigger
-    origin: datetime | None
+    exported: Position | None
 
 
 def load(
@@ -111,7 +108,7 @@ class _Loading:
                     with self._at(path):
                         trigger.check_can_fire()
                 yield _NewTrigger(
-                    path, _jobs_of(entry, jobs), job_commands.named(trigger), _origin(entry)
+                    path, _jobs_of(entry, jobs), job_commands.named(trigger), _exported(entry)
                 )
 
     def _trigger_entries(self) -> Iterator[tuple[str, TriggerEntry]]:
@@ -136,7 +133,7 @@ class _Loading:
             if self._may_write(new.path, f"the job {new.key}", exists):
                 record = stored.setdefault(name, JobRecord(name, new.key))
                 define(record, new.key, new.definition, self.changes)
-        for path, candidates, trigger, origin in new_triggers:
+        for path, candidates, trigger, exported in new_triggers:
             job = next(
                 (stored[n] for n in candidates if n in stored and not stored[n].removed), None
             )
@@ -147,8 +144,17 @@ class _Loading:
             if seen.setdefault((job.job, name), path) != path:
                 self._faults.append(f"{path}.name: {name} is also {seen[job.job, name]}")
             elif self._may_write(path, f"the trigger {name}", job.has_trigger(name)):
-                job_commands.put_trigger(job, self.changes, trigger, origin)
+                job_commands.put_trigger(job, self.changes, trigger, exported)
                 self.changes.edit_job(job)
+        self._retire_moved([stored[name] for name in jobs if name in stored], seen.keys())
+
+    def _retire_moved(self, jobs: list[JobRecord], listed: Collection[tuple[str, str]]) -> None:
+        """In Quartz a trigger has one job, so one that the document gives to another has moved."""
+        names = {name for _, name in listed}
+        for job in jobs if self._document.processing_directives.overwrite_existing_data else ():
+            for name, record in job.triggers.items():
+                if record.added and record.spec and name in names and (job.job, name) not in listed:
+                    self.changes.edit_trigger(record.retire())
 
     def _may_write(self, path: str, what: str, exists: bool) -> bool:
         directives = self._document.processing_directives
@@ -177,11 +183,10 @@ def _jobs_of(entry: TriggerEntry, jobs: dict[str, _NewJob]) -> list[str]:
     return [normal_key(key) for key in keys]
 
 
-def _origin(entry: TriggerEntry) -> datetime | None:
-    try:
-        return _INSTANT.validate_python(triggers.read_time(entry.first_slot))
-    except ValidationError:
-        raise ScheduleError("firstSlot should be a time with an offset") from None
+def _exported(entry: TriggerEntry) -> Position | None:
+    if entry.first_slot is None:
+        return None
+    return Position(entry.first_slot.astimezone(UTC), None, None, entry.times_triggered)
 
 
 def _settings(entry: JobEntry) -> dict[str, Any]:

@@ -4,16 +4,17 @@ import json
 import os
 from collections import Counter
 from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import (
+    AwareDatetime,
     BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
     JsonValue,
-    StrictInt,
     ValidationError,
     model_validator,
 )
@@ -29,6 +30,9 @@ Source = str | os.PathLike[str] | Mapping[str, Any]
 
 
 def _as_mapping(value: Any) -> Any:
+    if isinstance(value, dict) and value.keys() == {"entry"}:  # as converted from XML
+        entries = value["entry"] if isinstance(value["entry"], list) else [value["entry"]]
+        value = entries if all(isinstance(e, dict) and "key" in e for e in entries) else value
     if not isinstance(value, list):
         return value
     if not all(isinstance(e, dict) and "key" in e and e.keys() <= {"key", "value"} for e in value):
@@ -45,16 +49,31 @@ def _not_boolean(value: Any) -> Any:
     return value
 
 
+def _from_epoch(value: Any) -> Any:
+    """Epoch milliseconds become a time; anything else is for the trigger to judge."""
+    if isinstance(value, str) and value.strip().isdecimal() and 8 < len(value) < 20:
+        value = int(value)
+    if not isinstance(_not_boolean(value), int | float):
+        return value
+    if not 10**11 <= value < 253 * 10**12:  # 1973 to 9987
+        raise ValueError(f"{value} is not a time in epoch milliseconds (seconds need * 1000)")
+    return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(milliseconds=value)
+
+
 DataMap = Annotated[dict[str, JsonValue], BeforeValidator(_as_mapping)]
 Number = Annotated[int, BeforeValidator(_not_boolean), Field(lt=10**15)]
-Time = Annotated[Any, BeforeValidator(_not_boolean)]
+Time = Annotated[Any, BeforeValidator(_from_epoch)]
 
 
 class _Form(BaseModel):
     """Null means absent, and `jobName`, `job-name` and `job_name` are one field."""
 
     model_config = ConfigDict(
-        alias_generator=to_camel, str_strip_whitespace=True, allow_inf_nan=False, frozen=True
+        alias_generator=to_camel,
+        str_strip_whitespace=True,
+        allow_inf_nan=False,
+        frozen=True,
+        defer_build=True,  # most programs never load a document
     )
 
     @model_validator(mode="before")
@@ -105,11 +124,13 @@ class TriggerEntry(_Form):
     start_time: Time = None
     start_time_seconds_in_future: Number | None = None
     end_time: Time = None
-    misfire_instruction: str | StrictInt | None = None
+    misfire_instruction: Annotated[str, BeforeValidator(str)] | None = None
     time_zone: str | None = None
     settings: dict[str, JsonValue] | None = None
     """Ours: the keys of a trigger's table that Quartz has no field for."""
-    first_slot: Time = None
+    times_triggered: Annotated[Number, Field(ge=0)] = 0
+    """Ours: how much of `repeatCount` is used up."""
+    first_slot: Annotated[AwareDatetime, BeforeValidator(_from_epoch)] | None = None
     """Ours: a slot that the interval's grid passes through."""
 
 

@@ -1,9 +1,8 @@
 """A trigger as an entry of a document, in both directions."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
-from batchjobs.errors import ScheduleError
 from batchjobs.operations.documents.schema import (
     CalendarIntervalEntry,
     CronEntry,
@@ -14,7 +13,6 @@ from batchjobs.store.catalog import TriggerRecord
 from batchjobs.triggers import Cron, Interval, Once, Trigger, trigger_from_table
 
 _MILLISECOND = timedelta(milliseconds=1)
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 _FIELD_OF = {
     "name": "name",
@@ -55,7 +53,7 @@ _AS_OUR_RULE = {
 
 def read_trigger(entry: TriggerEntry, now: datetime) -> Trigger:
     """Raises ScheduleError; `field_of` says where each of its problems lies."""
-    start = read_time(entry.start_time)
+    start = entry.start_time
     if entry.start_time_seconds_in_future is not None:
         start = now + timedelta(seconds=entry.start_time_seconds_in_future)
     table = {
@@ -66,7 +64,7 @@ def read_trigger(entry: TriggerEntry, now: datetime) -> Trigger:
         "calendar": entry.calendar_name or None,
         "data": entry.job_data_map,
         "start": start,
-        "end": read_time(entry.end_time),
+        "end": entry.end_time,
         "time-zone": entry.time_zone or None,
         "misfire": _misfire(entry),
     }
@@ -78,18 +76,6 @@ def read_trigger(entry: TriggerEntry, now: datetime) -> Trigger:
 def field_of(key: object) -> str:
     name = str(key).replace("_", "-")
     return _FIELD_BEHIND.get(name, f"settings.{name}")
-
-
-def read_time(value: Any) -> Any:
-    """Epoch milliseconds become a time; anything else is for the trigger to judge."""
-    if isinstance(value, str) and value.strip().isdecimal() and 10 < len(value) < 20:
-        value = int(value)
-    if not isinstance(value, int | float):
-        return value
-    try:
-        return _EPOCH + _MILLISECOND * value
-    except (OverflowError, ValueError):
-        raise ScheduleError(f"{value} is not a time in epoch milliseconds") from None
 
 
 def _timing(entry: TriggerEntry, start: Any) -> dict[str, Any]:
@@ -111,9 +97,9 @@ def _timing(entry: TriggerEntry, start: Any) -> dict[str, Any]:
 
 def _misfire(entry: TriggerEntry) -> Any:
     given = entry.misfire_instruction
-    if isinstance(given, int):
+    if given and given.removeprefix("-").isdecimal() and len(given) < 3:
         by_number = _SIMPLE_BY_NUMBER if isinstance(entry, SimpleEntry) else _OTHER_BY_NUMBER
-        given = by_number.get(given, str(given))
+        given = by_number.get(int(given), given)
     if not given and entry.settings is None:
         given = "smart-policy"
     if given and isinstance(entry, CalendarIntervalEntry):  # it misfires as a cron trigger does
@@ -135,12 +121,15 @@ def write_trigger(record: TriggerRecord) -> tuple[str, dict[str, Any]]:
         milliseconds = trigger.schedule_interval / _MILLISECOND
         entry["repeatInterval"] = int(milliseconds) if milliseconds.is_integer() else milliseconds
         entry["repeatCount"] = table.pop("repeat", -1)
-        if trigger.start is None and trigger.repeat is None and record.position.first_slot:
-            entry["firstSlot"] = record.position.first_slot.isoformat()
     elif isinstance(trigger, Once):
         if "startTime" in entry:
             table["start"] = entry["startTime"]
         entry["startTime"], entry["repeatCount"] = table.pop("at"), 0
+    counts_from_origin = isinstance(trigger, Interval) or trigger.repeat is not None
+    if counts_from_origin and trigger.start is None and record.position.first_slot:
+        entry["firstSlot"] = record.position.first_slot.isoformat()
+        if trigger.repeat is not None:
+            entry["timesTriggered"] = record.position.fired
     if record.data:
         entry["jobDataMap"] = data_map(record.data)
     entry["settings"] = table
