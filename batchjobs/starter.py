@@ -1,25 +1,29 @@
 """Wires a scheduler together."""
 
 import asyncio
+import dataclasses
 import multiprocessing
 from collections.abc import Callable, Iterable
-from typing import Any
-
-from prometheus_client import CollectorRegistry
+from typing import TYPE_CHECKING, Any
 
 from batchjobs.clock import Clock
-from batchjobs.errors import OperationError
+from batchjobs.errors import NotFoundError, OperationError, SettingsError
 from batchjobs.executors.event_loop import running_loop
 from batchjobs.executors.sending import Bindings
 from batchjobs.jobs.definition import Job, define_all
-from batchjobs.monitoring import metrics
 from batchjobs.scheduler import Scheduler
-from batchjobs.settings import SettingsSource, load_settings
-from batchjobs.store import Store
+from batchjobs.scheduler.visitors import Attached, SingleRun
+from batchjobs.settings import SettingsSource, load_settings, normal_key
+from batchjobs.settings.snapshot import DEFAULT
+from batchjobs.store import Store, catalog
 from batchjobs.supervisor import schedules
 from batchjobs.supervisor.health import health
 from batchjobs.supervisor.membership import follow_database_clock
 from batchjobs.supervisor.node import Node
+from batchjobs.triggers.validation import did_you_mean, shown
+
+if TYPE_CHECKING:
+    from prometheus_client import CollectorRegistry
 
 
 class ScheduledJobsStarter:
@@ -34,7 +38,7 @@ class ScheduledJobsStarter:
         start: bool = True,
         loop: asyncio.AbstractEventLoop | None = None,
         clock: Clock | None = None,
-        registry: CollectorRegistry | None = None,
+        registry: "CollectorRegistry | None" = None,
     ) -> Scheduler:
         """Check the jobs, their settings and the store, and start to run them.
 
@@ -53,17 +57,8 @@ class ScheduledJobsStarter:
             raise OperationError(f"`loop` must be an asyncio event loop, not {loop!r}.")
         if not isinstance(clock, Clock | None):
             raise OperationError(f"`clock` must be a ManualClock, not {clock!r}.")
-        definitions = define_all(jobs)
-        declared = [definition.declared for definition in definitions.values()]
-        snapshot = load_settings(name, declared, settings)
-        own = Bindings(
-            make_bindings() if make_bindings and bindings is None else bindings, make_bindings
-        )
-        store = Store(snapshot.framework.store_url, snapshot.framework.application_name)
-        node = Node(definitions, snapshot, store, own, clock or Clock(), loop or running_loop())
+        node = _node(name, jobs, Bindings(bindings, make_bindings), settings, clock, loop)
         scheduler = Scheduler(node)
-        for note in snapshot.notes:
-            node.log.warning(note)
         try:
             _check_sendable(node)
             _publish_metrics(node, registry)
@@ -71,11 +66,75 @@ class ScheduledJobsStarter:
             if start:
                 scheduler.start()
             else:
-                schedules.publish(node, definitions, schedules.Mode.INTRODUCE)
+                schedules.publish(node, node.definitions, schedules.Mode.INTRODUCE)
         except BaseException:
             scheduler.shutdown()
             raise
         return scheduler
+
+
+def attach(settings: SettingsSource | None = None) -> Scheduler:
+    """A scheduler that can only look and give orders, on a store that exists. It needs no code.
+
+    The application is the one that the settings name, or else the only one in the store.
+    """
+    snapshot = load_settings("unnamed", [], settings, has_code=False)
+    framework = snapshot.framework
+    is_named = snapshot.source("settings.application-name") != DEFAULT
+    store = Store(framework.store_url, framework.application_name, create=False)
+    try:
+        store.app = _application(store, framework.application_name if is_named else None)
+        framework = framework.model_copy(update={"application_name": store.app})
+        snapshot = dataclasses.replace(snapshot, framework=framework)
+        node = Node({}, snapshot, store, Bindings(None, None), Clock(), None)
+        follow_database_clock(node)
+    except BaseException:
+        store.close()
+        raise
+    return Attached(node)
+
+
+def for_single_run(
+    name: str, jobs: Iterable[Job], key: str, bindings: Bindings, settings: SettingsSource | None
+) -> SingleRun:
+    """A scheduler that can run the job `key` when asked, and leaves every schedule alone."""
+    if normal_key(key) not in (known := define_all(jobs)):
+        raise NotFoundError(f"There is no job {shown(key)} here{did_you_mean(key, known)}")
+    node = _node(name, jobs, bindings, settings)
+    node.only_job = normal_key(key)
+    return SingleRun(node)
+
+
+def _node(
+    name: str,
+    jobs: Iterable[Job | type],
+    bindings: Bindings,
+    settings: SettingsSource | None,
+    clock: Clock | None = None,
+    loop: asyncio.AbstractEventLoop | None = None,
+) -> Node:
+    definitions = define_all(jobs)
+    declared = [definition.declared for definition in definitions.values()]
+    snapshot = load_settings(name, declared, settings)
+    if bindings.make and bindings.value is None:
+        bindings = bindings._replace(value=bindings.make())
+    store = Store(snapshot.framework.store_url, snapshot.framework.application_name)
+    node = Node(definitions, snapshot, store, bindings, clock or Clock(), loop or running_loop())
+    for note in snapshot.notes:
+        node.log.warning(note)
+    return node
+
+
+def _application(store: Store, wanted: str | None) -> str:
+    with store.read() as tx:
+        found = catalog.applications(tx)
+    if wanted in found or (wanted is None and len(found) == 1):
+        return wanted or found[0]
+    problem = f"no application {wanted!r}" if wanted else f"{len(found)} applications"
+    raise SettingsError(
+        f"The store {store.backend.location} has {problem}. "
+        f"Choose one with --app: {', '.join(found)}."
+    )
 
 
 def _check_sendable(node: Node) -> None:
@@ -86,7 +145,9 @@ def _check_sendable(node: Node) -> None:
             node.executors[settings.executor].check(key, definition.source, settings)
 
 
-def _publish_metrics(node: Node, registry: CollectorRegistry | None) -> None:
+def _publish_metrics(node: Node, registry: "CollectorRegistry | None") -> None:
+    from batchjobs.monitoring import metrics  # slow to import, and `attach` has no use for it
+
     source = metrics.Source(
         node.tally, node.store, lambda: health(node).ok, lambda: getattr(node, "is_leader", None)
     )

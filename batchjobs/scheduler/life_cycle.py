@@ -124,12 +124,17 @@ class LifeCycle:
         """`shutdown` for a coroutine. The loop stays free for the jobs' async hooks."""
         await asyncio.to_thread(self.shutdown, timeout)
 
-    def wait(self) -> None:
-        """Block until SIGTERM, Ctrl-C or `shutdown()`, then shut down cleanly."""
+    def wait(self, *, start: bool = False) -> None:
+        """Block until SIGTERM, Ctrl-C or `shutdown()`, then shut down cleanly.
+
+        With `start`, it first calls `start()`, with the signals already being caught.
+        """
         node = self._node
         if node.would_block_jobs():
             self._refuse_to_block("wait()", "async with scheduler: await your_stop_event.wait()")
-        with _catching(signal.SIGTERM, signal.SIGINT) as caught:
+        with catching(signal.SIGTERM, signal.SIGINT) as caught:
+            if start:
+                self.start()
             while not caught and not node.closed.wait(_SIGNAL_POLL):
                 pass
             if caught:
@@ -167,7 +172,7 @@ class LifeCycle:
 
     def _announce(self) -> None:
         node = self._node
-        if not node.log.wants(logging.INFO):
+        if node.only_job or not node.log.wants(logging.INFO):
             return
         backend, names = node.store.backend, list(node.definitions)
         node.log.info(f"Started. The store is {backend.location}; it coordinates {backend.reach}.")
@@ -181,7 +186,7 @@ class LifeCycle:
 
 
 @contextlib.contextmanager
-def _catching(*numbers: signal.Signals) -> Iterator[list[signal.Signals]]:
+def catching(*numbers: signal.Signals) -> Iterator[list[signal.Signals]]:
     """Catch the first of these signals; a second one goes to the handler that was there."""
     caught: list[signal.Signals] = []
     earlier: dict[signal.Signals, Any] = {}

@@ -1,12 +1,11 @@
 """Settings from variables such as `BATCHJOBS_SEND_REMINDERS__RETRIES`."""
 
+import importlib
 import json
 import os
 import re
 from contextlib import suppress
 from typing import Any
-
-from dynaconf.utils.parse_conf import boolean_fix, parse_with_toml  # type: ignore[import-untyped]
 
 from batchjobs.settings.layers import ROOT, EnvText, Layer
 from batchjobs.settings.shapes import Shape
@@ -38,15 +37,20 @@ def in_variable_names(key: str) -> str:
     return re.sub(r"\W", "_", key).upper()
 
 
+def _dynaconf() -> Any:
+    """Slow to import, and seldom needed."""
+    return importlib.import_module("dynaconf.utils.parse_conf")
+
+
 def typed(value: EnvText, shape: Shape) -> object:
     """The value that a variable's text stands for, in a setting of this shape."""
     text = str(value)
     if text.lstrip().startswith(("[", "{")) and (shape.is_table or shape.items):
         with suppress(ValueError):
             return json.loads(text)
-        return parse_with_toml(text)
+        return _dynaconf().parse_with_toml(text)
     if shape.is_untyped:
-        parsed = parse_with_toml(boolean_fix(text))
+        parsed = _dynaconf().parse_with_toml(_dynaconf().boolean_fix(text))
         if isinstance(parsed, int | float) and str(parsed).lower() == text.lower():
             return parsed
     return None if shape.is_optional and not text.strip() else text

@@ -1,5 +1,9 @@
-"""Reading one settings file, or a document from Consul, with dynaconf's parsers or pyhocon."""
+"""Reading one settings file, or a document from Consul, with dynaconf's parsers or pyhocon.
 
+They are imported when a file needs them, as that takes longer than most commands do.
+"""
+
+import importlib
 import os
 import re
 from contextlib import suppress
@@ -8,18 +12,13 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from dynaconf.loaders import json_loader, toml_loader  # type: ignore[import-untyped]
-from dynaconf.utils.parse_conf import DynaconfFormatError, Formatters  # type: ignore[import-untyped]
-
 from batchjobs.errors import missing_extra
-from batchjobs.settings import yaml
 from batchjobs.settings.layers import File, Layer, Report
 
 _HOCON = ".conf"
 _YAML = (".yaml", ".yml")
-_LOADERS = {".toml": toml_loader, ".json": json_loader}
 FORMATS = (".toml", *_YAML, ".json", _HOCON)
-_TOKENS = {"@format": Formatters.python_formatter, "@read_file": Formatters.read_file_formatter}
+_TOKENS = {"@format": "python_formatter", "@read_file": "read_file_formatter"}
 
 
 class _Receiver:
@@ -87,12 +86,15 @@ def _parse(text: str, suffix: str, folder: Path | None) -> dict[str, Any]:
         if isinstance(document := hocon.parse(text, folder), dict):
             return document
     elif suffix in _YAML:
+        from batchjobs.settings import yaml
+
         if isinstance(document := yaml.parse(text), dict):
             return document
     else:
+        loader = importlib.import_module(f"dynaconf.loaders.{suffix[1:]}_loader")
         with suppress(AttributeError):
             # The newline keeps dynaconf from taking text that ends in ".toml" for a file name.
-            _LOADERS[suffix].load(receiver := _Receiver(), filename=[text + "\n"])
+            loader.load(receiver := _Receiver(), filename=[text + "\n"])
             return receiver.document
     raise ValueError("its top level should be a table")
 
@@ -117,9 +119,11 @@ def _expand(value: Any, source: str, path: tuple[str, ...], report: Report) -> A
     token, _, argument = value.partition(" ") if isinstance(value, str) else ("", "", "")
     if token not in _TOKENS:
         return value
+    dynaconf = importlib.import_module("dynaconf.utils.parse_conf")
+    formatter = getattr(dynaconf.Formatters, _TOKENS[token])
     try:
-        return _TOKENS[token](argument, env=os.environ, this={}).rstrip("\r\n")
-    except (DynaconfFormatError, OSError) as error:
+        return formatter(argument, env=os.environ, this={}).rstrip("\r\n")
+    except (dynaconf.DynaconfFormatError, OSError) as error:
         report.fault(source, ".".join(path).lower(), f"{token} failed: {error}")
     except (ValueError, LookupError, TypeError):
         report.fault(source, ".".join(path).lower(), f"{token} is followed by a bad template")

@@ -23,11 +23,13 @@ def load_settings(
     sources: SettingsSource | None = None,
     *,
     ambient: bool = True,
+    has_code: bool = True,
 ) -> Snapshot:
     """The settings of the application `name`, or one `SettingsError` that lists every fault.
 
     `sources` take the place of the folder `settings/`. With `ambient=False`, neither that
     folder nor the environment is read. Consul never is: see `with_consul` and `Feeds`.
+    Without the jobs' code, `defaults` cannot be judged, as it may hold their own keys.
     """
     report, secrets = Report(), Secrets()
     origins = Sources(sources, report, ambient=ambient)
@@ -36,7 +38,8 @@ def load_settings(
         secrets.find_in_layer(layer)
     jobs = _by_key(declared, report)
     sections = sort_into_sections(layers, jobs, report)
-    check_defaults(sections[DEFAULTS], declared, report)
+    if has_code:
+        check_defaults(sections[DEFAULTS], declared, report)
 
     framework, table = build_framework(name, sections[FRAMEWORK])
     # Only the password in `store` is secret: messages about the store must be able to name it.

@@ -2,16 +2,26 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from batchjobs.settings.environment import ENV_NAME, read_environment
 from batchjobs.settings.files import FORMATS, read_file
-from batchjobs.settings.layers import ROOT, File, Layer, Report
+from batchjobs.settings.layers import FRAMEWORK, ROOT, File, Layer, Report
 from batchjobs.settings.sections import resembles_root
 
+
+@dataclass(frozen=True)
+class WithOptions:
+    """Sources, and the command line's options, which outrank even the environment."""
+
+    sources: "SettingsSource | None"
+    framework: Mapping[str, Any]
+
+
 _OneSource = str | os.PathLike[str] | Mapping[str, Any]
-SettingsSource = _OneSource | Sequence[_OneSource]
+SettingsSource = _OneSource | Sequence[_OneSource] | WithOptions
 """A folder, a file, a mapping, or a list of those with the lowest first."""
 
 _DEFAULT_FOLDER = Path("settings")
@@ -24,10 +34,14 @@ class Sources:
 
     def __init__(self, sources: SettingsSource | None, report: Report, *, ambient: bool) -> None:
         self._env = os.environ.get(ENV_NAME, "").strip().lower() if ambient else ""
-        self._is_default = sources is None
         self._paths: list[tuple[str, Path, Path]] = []
         """Each with its rank, as given, and in full: the program may change its folder."""
         self._fixed = read_environment() if ambient else []
+        if isinstance(sources, WithOptions):
+            options = {ROOT: {FRAMEWORK: sources.framework}}
+            self._fixed.append(Layer("the command line", options, rank="~"))
+            sources = sources.sources
+        self._is_default = sources is None
         if sources is None:
             sources = [_DEFAULT_FOLDER] if ambient else []
         listed = sources if isinstance(sources, list | tuple) else [sources]

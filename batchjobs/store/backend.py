@@ -5,7 +5,15 @@ from typing import Any
 
 from sqlalchemy import Connection, Engine
 
+from batchjobs.errors import StoreError
 from batchjobs.store.sql import Transaction
+
+
+def no_store(location: str, why: str | None) -> StoreError:
+    return StoreError(
+        f"There is no store at {location} ({why}). Work in the scheduler's folder, or name its "
+        "store with --store or --settings."
+    )
 
 
 class Backend(ABC):

@@ -111,6 +111,7 @@ _OWN_TRIGGERS = select(*_all_but(own_triggers, "app", "node")).where(
 _SAVE_OWN_TRIGGER = upsert(
     own_triggers, ["app", "node", "job", "name"], [c.name for c in triggers.c if not c.primary_key]
 )
+_APPS = select(apps.c.app).order_by(apps.c.app)
 _APP = select(apps.c.revision, apps.c.paused).where(*matching(apps, "app"))
 _REVISE = update(apps).where(*matching(apps, "app")).values(revision=apps.c.revision + 1)
 _TOUCH = (
@@ -185,6 +186,11 @@ def touch(tx: Transaction, changed: Collection[str]) -> None:
     """Have every node look at these jobs."""
     if changed:
         tx.run(_TOUCH, jobs=listed(changed), revision=revise(tx))
+
+
+def applications(tx: Transaction) -> list[str]:
+    """All that share the database."""
+    return [app for (app,) in tx.rows(_APPS)]
 
 
 def app_state(tx: Transaction) -> tuple[int, bool]:

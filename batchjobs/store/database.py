@@ -12,7 +12,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from batchjobs.errors import StoreError
 from batchjobs.store import schema
-from batchjobs.store.backend import Backend
+from batchjobs.store.backend import Backend, no_store
 from batchjobs.store.postgres import Postgres
 from batchjobs.store.sql import Compiler, Transaction, upsert
 from batchjobs.store.sqlite import SqliteFile, SqliteMemory
@@ -23,9 +23,10 @@ _ADD_APP = upsert(schema.apps, ["app"])
 class Store:
     """One application's view of a database. It is thread safe, and raises only StoreError."""
 
-    def __init__(self, url: str, app: str) -> None:
+    def __init__(self, url: str, app: str, *, create: bool = True) -> None:
+        """Without `create`, opening it writes nothing and does not check every page."""
         self.app = app
-        self.backend = _backend(url)
+        self.backend = _backend(url, create)
         self.trouble: str | None = None
         """Why the last write failed, until one succeeds."""
         self._engine = self.backend.engine
@@ -36,9 +37,10 @@ class Store:
         self._writer: Any = None
         self._closed = False
         try:
-            self._prepare()
-            with self.write() as tx:
-                tx.run(_ADD_APP, revision=0, paused=False)
+            self._prepare(create)
+            if create:
+                with self.write() as tx:
+                    tx.run(_ADD_APP, revision=0, paused=False)
         except StoreError:
             self.close()
             raise
@@ -118,11 +120,14 @@ class Store:
                 self._writer.invalidate()
                 self._writer = None
 
-    def _prepare(self) -> None:
+    def _prepare(self, create: bool) -> None:
         try:
             with self._engine.connect() as connection:
-                self.backend.check(connection)
+                if create:
+                    self.backend.check(connection)
                 if not self._has_schema(connection):
+                    if not create:
+                        raise no_store(self.backend.location, "it has none of our tables")
                     self.backend.lock_schema(connection)
                     if not self._has_schema(connection):
                         schema.metadata.create_all(connection)
@@ -160,13 +165,13 @@ class Store:
         return f"Cannot use the store {self.backend.location}: {cause}. {advice}".rstrip()
 
 
-def _backend(url: str) -> Backend:
+def _backend(url: str, create: bool) -> Backend:
     if url in ("memory", "sqlite://", "sqlite:///:memory:"):
         return SqliteMemory()
     if url.startswith("sqlite:///") and (path := url.removeprefix("sqlite:///")):
         if re.search(r"\?\w+=", path):
             raise StoreError("A SQLite `store` takes no options. Remove the part from the `?` on.")
-        return SqliteFile(Path(path))
+        return SqliteFile(Path(path), create=create)
     if re.match(r"postgres(ql)?(\+\w+)?://", url):
         return Postgres(url)
     raise StoreError(

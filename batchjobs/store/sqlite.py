@@ -5,14 +5,16 @@ import os
 import sqlite3
 import time
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import filelock
 from sqlalchemy import Connection, QueuePool, StaticPool, create_engine
 
 from batchjobs.errors import StoreError
-from batchjobs.store.backend import Backend
+from batchjobs.store.backend import Backend, no_store
 from batchjobs.store.sql import Transaction
+
+if TYPE_CHECKING:
+    import filelock
 
 _BUSY_SECONDS = 5.0
 _OWN_FOLDER = ".batchjobs"
@@ -62,15 +64,18 @@ class SqliteFile(SqliteMemory):
     reach = "the processes on this machine"
     has_one_connection = False
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, create: bool = True) -> None:
         self._path = path = Path(os.path.expanduser(path)).resolve()  # noqa: PTH111 (never raises)
         self.location = str(path)
         self._nodes = path.with_name(f"{path.name}-nodes")
         self._locks: dict[str, filelock.BaseFileLock] = {}
         try:
-            _make_private(path)
+            if create:
+                _make_private(path)
             self._inode = path.stat().st_ino
         except OSError as error:
+            if not create:
+                raise no_store(self.location, error.strerror) from None
             raise StoreError(f"Cannot create the store {path}: {error}. {_UNWRITABLE}") from None
         super().__init__(str(path), poolclass=QueuePool, max_overflow=-1, pool_use_lifo=True)
 
@@ -136,7 +141,9 @@ class SqliteFile(SqliteMemory):
         except OSError:  # it is locked; or we cannot tell, and an error never grants ownership
             return True
 
-    def _lock(self, node: str) -> filelock.BaseFileLock:
+    def _lock(self, node: str) -> "filelock.BaseFileLock":
+        import filelock
+
         return filelock.FileLock(self._nodes / node, thread_local=False)
 
 

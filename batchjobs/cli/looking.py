@@ -1,0 +1,88 @@
+"""`runs`, `show` and `export`."""
+
+import json
+import textwrap
+from typing import Annotated
+
+from typer import Option
+
+from batchjobs.cli import output
+from batchjobs.cli.following import batches
+from batchjobs.cli.options import App, Json, RunId, Settings, SomeKey, Store, attached
+
+_LONGEST_BATCH = 500
+
+
+def runs(
+    key: SomeKey = None,
+    limit: Annotated[int, Option("--limit", "-n", min=0, help="How many to list.")] = 20,
+    state: Annotated[str | None, Option(help="Only those in this state, such as failed.")] = None,
+    before: Annotated[str | None, Option(metavar="RUN", help="Only those older than this.")] = None,
+    as_json: Json = False,
+    app: App = None,
+    store: Store = None,
+    settings: Settings = None,
+) -> None:
+    """List runs and skipped slots, newest first."""
+    with attached(app, store, settings) as scheduler:
+        found = scheduler.runs(key, limit, state=state, before=before)
+    if as_json:
+        output.print_json(found)
+        return
+    output.table(
+        ("ID", "JOB", "STATE", "SLOT", "TIME", "BATCHES", "ETA", "REASON"),
+        (
+            (
+                run.id,
+                run.key,
+                run.state,
+                run.scheduled_at,
+                run.started_at and run.run_time,
+                batches(run),
+                run.eta,
+                (run.reason or "") + ("" if run.slots == 1 else f" ({run.slots or 'many'} slots)"),
+            )
+            for run in found
+        ),
+    )
+
+
+def show(
+    run_id: RunId,
+    limit: Annotated[int, Option("--limit", "-n", min=0, help="Dropped batches to list.")] = 20,
+    as_json: Json = False,
+    app: App = None,
+    store: Store = None,
+    settings: Settings = None,
+) -> None:
+    """Show a run, with the batches that it dropped and their errors."""
+    from batchjobs.model.json import as_json as json_of
+
+    with attached(app, store, settings) as scheduler:
+        run, dropped = scheduler.run(run_id), scheduler.dropped(run_id, limit)
+    if as_json:
+        output.print_json({"run": run, "dropped": dropped})
+        return
+    fields = ((name, getattr(run, name)) for name in json_of(run) if name != "traceback")
+    output.table(None, ((name, value) for name, value in fields if value not in (None, {})))
+    if run.traceback:
+        output.say(f"\n{run.traceback.rstrip()}")
+    for batch in dropped:
+        attempts = output.counted(batch.attempts, "attempt")
+        output.say(f"\nDropped {output.plain(batch.batch_id)} after {attempts}", "red")
+        text = json.dumps(batch.batch, ensure_ascii=False)
+        output.say(f"  Batch: {text[:_LONGEST_BATCH]}{'...' * (len(text) > _LONGEST_BATCH)}")
+        output.say(textwrap.indent((batch.traceback or batch.error).rstrip(), "  "))
+    if run.dropped > len(dropped):
+        output.say(f"\nAnd {run.dropped - len(dropped):,} more; see --limit.")
+
+
+def export(
+    as_json: Annotated[bool, Option("--json", hidden=True)] = True,
+    app: App = None,
+    store: Store = None,
+    settings: Settings = None,
+) -> None:
+    """Print the jobs and triggers as JSON that `load` reads."""
+    with attached(app, store, settings) as scheduler:
+        output.say(json.dumps(scheduler.export(), indent=2))

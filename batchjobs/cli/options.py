@@ -1,0 +1,56 @@
+"""The options that several commands share, and what they lead to."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from batchjobs.cli.exits import UsageError
+
+if TYPE_CHECKING:
+    from batchjobs import Scheduler
+    from batchjobs.settings import SettingsSource
+
+_MODULE_HELP = "A dotted module or a Python file that holds the jobs."
+
+Module = Annotated[str, Argument(metavar="MODULE", help=_MODULE_HELP)]
+Key = Annotated[str, Argument(metavar="KEY", help="A job's key.")]
+SomeKey = Annotated[str | None, Argument(metavar="[KEY]", help="A job's key.")]
+RunId = Annotated[str, Argument(metavar="RUN", help="A run's id.")]
+App = Annotated[str | None, Option("--app", metavar="NAME", help="The application.")]
+Store = Annotated[
+    str | None, Option("--store", metavar="URL", help="The store: a URL or a SQLite file.")
+]
+Settings = Annotated[
+    list[Path] | None,
+    Option("--settings", metavar="PATH", help="Read this in place of settings/. Repeatable."),
+]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Data = Annotated[str | None, Option("--data", metavar="JSON", help="The run's data, an object.")]
+Wait = Annotated[bool, Option("--wait", help="Wait for the end, and fail unless it succeeds.")]
+Timeout = Annotated[
+    str | None, Option("--timeout", metavar="DURATION", help='Wait, but at most this long: "5m".')
+]
+
+
+def sources(app: str | None, store: str | None, settings: list[Path] | None) -> "SettingsSource":
+    from batchjobs.settings.sources import WithOptions
+
+    if store and "://" not in store and store != "memory":
+        store = f"sqlite:///{store}"
+    given = {"application-name": app, "store": store}
+    return WithOptions(settings or None, {k: v for k, v in given.items() if v is not None})
+
+
+def attached(app: str | None, store: str | None, settings: list[Path] | None) -> "Scheduler":
+    from batchjobs.starter import attach
+
+    return attach(sources(app, store, settings))
+
+
+def read_data(text: str | None) -> Any:
+    try:
+        return None if text is None else json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"--data is not valid JSON: {error}") from None

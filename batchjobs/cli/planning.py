@@ -1,0 +1,152 @@
+"""`check`, `next` and `settings`, none of which touches a store."""
+
+import json
+import re
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from batchjobs.cli import following, output
+from batchjobs.cli.exits import UsageError
+from batchjobs.cli.options import App, Json, Module, Settings, SomeKey, Store, sources
+
+if TYPE_CHECKING:
+    from batchjobs import Trigger
+    from batchjobs.settings import SettingsSource, Snapshot
+
+
+def check(
+    module: Module,
+    as_json: Json = False,
+    app: App = None,
+    store: Store = None,
+    settings: Settings = None,
+) -> None:
+    """Check jobs and settings, and say each schedule in words."""
+    with following.keeping_stdout_clear(as_json):
+        snapshot = _snapshot(module, sources(app, store, settings))
+    if snapshot.problems:
+        raise UsageError("\n  ".join(["Settings would be refused:", *snapshot.problems]))
+    name, now = snapshot.framework.application_name, datetime.now(UTC)
+    jobs = {
+        key: [
+            {"name": called, "in_words": each.describe(), "first_run": _first(each, now)}
+            for called, each in config.triggers.items()
+        ]
+        for key, config in snapshot.jobs.items()
+    }
+    if as_json:
+        output.print_json({"application": name, "jobs": jobs, "notes": snapshot.notes})
+        return
+    on_demand = [{"name": None, "in_words": "On demand", "first_run": None}]
+    output.table(
+        ("JOB", "TRIGGER", "SCHEDULE", "FIRST RUN"),
+        ((key, *each.values()) for key, triggers in jobs.items() for each in triggers or on_demand),
+    )
+    output.say(f"\nThe application {name} is in order, with {output.counted(len(jobs), 'job')}.")
+
+
+def next_(
+    expression: Annotated[
+        str, Argument(metavar="EXPR", help='A cron expression, or an interval such as "90m".')
+    ],
+    time_zone: Annotated[str, Option(metavar="ZONE", help="Such as Europe/London.")] = "UTC",
+    count: Annotated[int, Option("--count", "-n", min=1, max=100_000, help="How many.")] = 5,
+    start: Annotated[
+        str | None, Option("--from", metavar="TIME", help="A date or a time, in place of now.")
+    ] = None,
+    anchor_time: Annotated[
+        str | None, Option(metavar="HH:MM", help="The time of day that an interval counts from.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Preview when a cron expression or an interval fires."""
+    from batchjobs.triggers import Cron, Interval
+
+    trigger: Trigger
+    if re.fullmatch(r"\s*(-?[\d.]+\s*[a-z]+[\w\s.,]*|P[\w.]+|[\d.]+)\s*", expression, re.I):
+        trigger = Interval(expression, anchor_time=anchor_time, time_zone=time_zone)
+    elif anchor_time is None:
+        trigger = Cron(expression, time_zone=time_zone)
+    else:
+        raise UsageError("--anchor-time goes with an interval, not with a cron expression.")
+    trigger.check_can_fire()
+    times = _times(trigger, _moment(start, trigger), count)
+    if as_json:
+        output.print_json({"in_words": trigger.describe(), "times": times})
+    else:
+        output.say(trigger.describe())
+        output.table(None, ((f"{time:%a}", time) for time in times))
+
+
+def settings(
+    key: SomeKey = None,
+    module: Annotated[
+        str | None, Option("--module", "-m", metavar="MODULE", help="The module with the jobs.")
+    ] = None,
+    as_json: Json = False,
+    app: App = None,
+    store: Store = None,
+    settings: Settings = None,
+) -> None:
+    """Show settings and their sources, with secrets masked."""
+    from batchjobs.settings import trace
+
+    with following.keeping_stdout_clear(as_json):
+        given = sources(app, store, settings)
+        snapshot = _snapshot(module, given) if module else _without_code(given)
+    for problem in snapshot.problems if module else ():
+        output.warn(f"Refused: {problem}")
+    values = trace(snapshot, key)
+    if as_json:
+        output.print_json(values)
+        return
+    output.table(
+        ("SETTING", "VALUE", "SOURCE"),
+        ((path, json.dumps(s.value, ensure_ascii=False), s.source) for path, s in values.items()),
+    )
+
+
+def _snapshot(module: str, given: "SettingsSource") -> "Snapshot":
+    from batchjobs.cli import program
+    from batchjobs.jobs.definition import define_all
+    from batchjobs.settings import load_settings, with_consul
+
+    name, jobs, _ = program.load(module)
+    declared = [definition.declared for definition in define_all(jobs).values()]
+    snapshot = with_consul(load_settings(name, declared, given))
+    for note in snapshot.notes:
+        output.warn(f"Note: {note}")
+    return snapshot
+
+
+def _without_code(given: "SettingsSource") -> "Snapshot":
+    from batchjobs.settings.codeless import load_without_code
+
+    output.warn("Without --module, this lacks the jobs' own keys and all that their code sets.")
+    return load_without_code(given)
+
+
+def _moment(text: str | None, trigger: "Trigger") -> datetime:
+    try:
+        moment = datetime.now(UTC) if text is None else datetime.fromisoformat(text)
+        return moment.replace(tzinfo=moment.tzinfo or trigger.zone).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise UsageError(f"{text!r} is not a time such as 2030-01-31T09:00.") from None
+
+
+def _times(trigger: "Trigger", now: datetime, count: int) -> list[datetime]:
+    """Its first slots, were it to begin `now`."""
+    from batchjobs.triggers import place
+
+    origin, _, slot, _ = place(trigger, now)
+    times: list[datetime] = []
+    while slot and len(times) < count:
+        times.append(slot.astimezone(trigger.zone))
+        slot = trigger.next_after(slot, first_slot=origin)
+    return times
+
+
+def _first(trigger: "Trigger", now: datetime) -> datetime | None:
+    return next(iter(_times(trigger, now, 1)), None)

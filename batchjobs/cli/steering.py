@@ -1,0 +1,204 @@
+"""The commands that give orders through the store."""
+
+import math
+import sys
+import time
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from batchjobs.cli import following, output
+from batchjobs.cli.exits import UsageError
+from batchjobs.cli.options import (
+    App,
+    Data,
+    Json,
+    Key,
+    RunId,
+    Settings,
+    SomeKey,
+    Store,
+    Timeout,
+    Wait,
+    attached,
+    read_data,
+)
+
+if TYPE_CHECKING:
+    from batchjobs import RunHandle, Scheduler
+
+_All = Annotated[bool, Option("--all", help="Everything, on every node.")]
+_Trigger = Annotated[str | None, Option("--trigger", metavar="NAME", help="Only this trigger.")]
+
+
+def trigger(
+    key: Key,
+    data: Data = None,
+    wait: Wait = False,
+    timeout: Timeout = None,
+    as_json: Json = False,
+    app: App = None,
+    store: Store = None,
+    settings: Settings = None,
+) -> None:
+    """Ask for a run of a job now."""
+    deadline = _deadline(wait, timeout)
+    with attached(app, store, settings) as scheduler:
+        _report(scheduler, scheduler.run_now(key, read_data(data)), deadline, as_json)
+
+
+def retry(
+    run_id: RunId,
+    wait: Wait = False,
+    timeout: Timeout = None,
+    as_json: Json = False,
+    app: App = None,
+    store: Store = None,
+    settings: Settings = None,
+) -> None:
+    """Run again the batches that a run dropped or never reached."""
+    deadline = _deadline(wait, timeout)
+    with attached(app, store, settings) as scheduler:
+        _report(scheduler, scheduler.retry(run_id), deadline, as_json)
+
+
+def backfill(
+    key: Key,
+    start: Annotated[str, Argument(metavar="START", help="A date or a time, in the job's zone.")],
+    end: Annotated[str, Argument(metavar="END", help="The same; it is included.")],
+    as_json: Json = False,
+    app: App = None,
+    store: Store = None,
+    settings: Settings = None,
+) -> None:
+    """Run a job's past slots, in order."""
+    with attached(app, store, settings) as scheduler:
+        ids = [handle.id for handle in scheduler.backfill(key, start, end)]
+        if ids:
+            _warn_if_nobody_runs(scheduler, key)
+    if as_json:
+        output.print_json(ids)
+    else:
+        output.say(f"Queued {output.counted(len(ids), 'run')} of {key}.")
+
+
+def pause(
+    key: SomeKey = None,
+    trigger: _Trigger = None,
+    everything: _All = False,
+    app: App = None,
+    store: Store = None,
+    settings: Settings = None,
+) -> None:
+    """Hold a job's slots and runs, one of its triggers, or everything."""
+    subject = _subject(key, trigger, everything)
+    with attached(app, store, settings) as scheduler:
+        if key is None:
+            scheduler.pause_all()
+        elif trigger is None:
+            scheduler.pause_job(key)
+        else:
+            scheduler.pause_trigger(key, trigger)
+    output.say(f"Paused {subject}.")
+
+
+def resume(
+    key: SomeKey = None,
+    trigger: _Trigger = None,
+    everything: _All = False,
+    app: App = None,
+    store: Store = None,
+    settings: Settings = None,
+) -> None:
+    """Undo a pause, or the cancelling of a job."""
+    subject = _subject(key, trigger, everything)
+    with attached(app, store, settings) as scheduler:
+        if key is None:
+            scheduler.resume_all()
+        elif trigger is None:
+            scheduler.resume_job(key)
+        else:
+            scheduler.resume_trigger(key, trigger)
+        output.say(f"Resumed {subject}.")
+        if key is not None and (job := scheduler.job(key)).paused:
+            wider = "--all" if trigger is None else f"{job.key}, or --all"
+            output.warn(f"A wider pause still holds it. To end that: batchjobs resume {wider}")
+
+
+def cancel(
+    key: SomeKey = None,
+    run_id: Annotated[str | None, Option("--run", metavar="RUN", help="Only this run.")] = None,
+    app: App = None,
+    store: Store = None,
+    settings: Settings = None,
+) -> None:
+    """Stop a job until it is resumed, or with --run, a single run."""
+    if (key is None) == (run_id is None):
+        raise UsageError("Give either a job's key or --run RUN.")
+    with attached(app, store, settings) as scheduler:
+        if run_id is None:
+            scheduler.cancel_job(key or "")
+            output.say(f"Cancelled {key}. Its slots are skipped until you resume it.")
+        else:
+            scheduler.cancel_run(run_id)
+            run = scheduler.run(run_id)
+            stopping = f"Run {run.id} will stop after the batches in flight."
+            output.say(following.summary(run) if run.state.finished else stopping)
+
+
+def load(
+    file: Annotated[str, Argument(metavar="FILE", help="A JSON file, or - for standard input.")],
+    as_json: Json = False,
+    app: App = None,
+    store: Store = None,
+    settings: Settings = None,
+) -> None:
+    """Add jobs and triggers from Quartz-style JSON, all or none."""
+    from batchjobs.operations.documents import schema
+
+    document = file
+    if file == "-":
+        document = schema.parse(sys.stdin.buffer.read(schema.MAX_BYTES + 1), "The input")
+        if not isinstance(document, dict):  # text would be taken for a path
+            raise UsageError("The input should be a JSON object.")
+    with attached(app, store, settings) as scheduler:
+        keys = scheduler.load(document)
+    if as_json:
+        output.print_json(keys)
+    else:
+        output.say("\n  ".join([f"Loaded {output.counted(len(keys), 'job')}.", *keys]))
+
+
+def _subject(key: str | None, trigger: str | None, everything: bool) -> str:
+    if everything == (key is not None) or (everything and trigger is not None):
+        raise UsageError("Give either a job's key, with or without --trigger, or --all.")
+    if key is None:
+        return "everything"
+    return key if trigger is None else f"the trigger {trigger} of {key}"
+
+
+def _deadline(wait: bool, timeout: str | None) -> float | None:
+    """None if there is to be no waiting."""
+    from batchjobs.triggers import parse_duration
+
+    if timeout is None:
+        return math.inf if wait else None
+    return time.monotonic() + parse_duration(timeout).total_seconds()
+
+
+def _report(
+    scheduler: "Scheduler", handle: "RunHandle", deadline: float | None, as_json: bool
+) -> None:
+    run = scheduler.run(handle.id)
+    if run.state == "queued":
+        _warn_if_nobody_runs(scheduler, run.key)
+    if deadline is not None:
+        run = following.follow(scheduler, handle, until=lambda: time.monotonic() > deadline)
+    following.conclude(run, as_json, waited=deadline is not None)
+
+
+def _warn_if_nobody_runs(scheduler: "Scheduler", key: str) -> None:
+    if not any(node.alive for node in scheduler.nodes(key)):
+        output.warn(f"No live node offers to run {key}, so it waits until one does.")
+    elif scheduler.job(key).paused:
+        output.warn(f"{key} is paused. If that is by `pause --all`, it waits for `resume --all`.")

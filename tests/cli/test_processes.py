@@ -1,0 +1,89 @@
+"""What only real processes show."""
+
+import contextlib
+import os
+import pty
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import batchjobs
+
+
+@contextlib.contextmanager
+def command(*arguments, **streams):
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
+    line = [sys.executable, "-m", "batchjobs", *arguments]
+    with subprocess.Popen(line, text=True, **streams) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def test_a_second_process_controls_a_running_scheduler(cli, shop):
+    with command("run", "shop") as server:
+        assert any("Started" in line for line in server.stderr)
+        cli("status")
+        failed = cli.json("trigger", "export", "--wait", code=1)
+        assert "PermissionError" in cli("show", failed["id"]).stdout
+        assert cli.json("show", failed["id"])["dropped"][0]["batch"] == "orders"
+        assert "failed: export" in cli("status", code=1).stdout
+
+        Path("locked").unlink()
+        cli("pause", "--all")
+        cli("retry", failed["id"], "--timeout", "200ms", code=4)
+        cli("resume", "--all")
+        assert any("succeeded, 1 of 1" in line for line in server.stderr)
+        assert f"-{server.pid}-" not in cli.json("run", "shop", "--once", "export")["node"]
+
+        lingering = cli.json("trigger", "linger")
+        assert server.stdout.readline() == "lingering\n"
+        cli("cancel", "--run", lingering["id"])
+        assert any(lingering["id"] in line and "cancelled" in line for line in server.stderr)
+        server.terminate()
+        assert server.wait() == 0
+    assert "No node is alive" in cli("status", code=1).stdout
+
+
+def test_ctrl_c_cancels_a_single_run_and_its_bar_shows_in_a_terminal(cli, shop, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    ours, theirs = pty.openpty()
+    with command("run", "shop", "--once", "linger", stderr=theirs) as process:
+        os.close(theirs)
+        seen = b""
+        while b"running" not in seen:
+            seen += os.read(ours, 4096)
+        process.send_signal(signal.SIGINT)
+        with contextlib.suppress(OSError):
+            while os.read(ours, 4096):
+                pass
+        assert process.wait() == 1
+        assert process.stdout.readline() == "lingering\n"
+    os.close(ours)
+    assert cli.json("runs")[0]["state"] == "cancelled"
+
+
+def test_log_lines_name_their_run_and_hold_no_escapes(shop):
+    with command("run", "shop", "--once", "export") as process:
+        log = process.stderr.read()
+    assert r"] attempt 1: exporting users \x1b[2J" in log
+    assert "\x1b" not in log
+
+
+def test_a_closed_pipe_is_quiet():
+    with command("next", "1s", "-n", "20000") as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == ("", 141)
+
+
+def test_help_imports_nothing_heavy():
+    line = [sys.executable, "-X", "importtime", "-m", "batchjobs", "--help"]
+    imports = subprocess.run(line, capture_output=True, text=True, check=True).stderr
+    assert [name for name in ("sqlalchemy", "pydantic", "rich") if f" {name}\n" in imports] == []
+
+
+def test_the_lazy_package_has_all_its_names():
+    assert all(getattr(batchjobs, name) for name in batchjobs.__all__)
+    assert not hasattr(batchjobs, "absent")
