@@ -1,53 +1,88 @@
 """Reused threads. ThreadPoolExecutor will not do: one hung task keeps the process from ending."""
 
-import queue
+import contextlib
 import threading
+from collections import deque
 from collections.abc import Callable
 
 _IDLE_SECONDS = 30.0
 
-_Mailbox = queue.SimpleQueue[Callable[[], None] | None]
-
 
 class ThreadPool:
-    """Work never queues: it gets an idle daemon thread, or a new one."""
+    """Work never waits for other work: while any is queued, a free thread is on its way.
+
+    Only one is called at a time, and it calls the next before it begins. So a thread that finishes
+    a short task takes the next without a switch, and a burst of them needs few threads.
+    """
 
     def __init__(self, name: str) -> None:
         self._name = name
         self._lock = threading.Lock()
-        self._idle: dict[_Mailbox, None] = {}
+        self._queue: deque[Callable[[], None]] = deque()
+        self._idle: dict[threading.Lock, None] = {}
+        self._one_is_coming = False
         self._closed = False
+        self._emptied = threading.Condition(self._lock)
 
     def spawn(self, work: Callable[[], None]) -> None:
+        """Raises RuntimeError if no thread can be started."""
         with self._lock:
-            # The most recently used, so that the others can time out.
-            mailbox = self._idle.popitem()[0] if self._idle else None
-        if mailbox is None:
-            mailbox = _Mailbox()
-            threading.Thread(None, self._serve, self._name, (mailbox,), daemon=True).start()
-        mailbox.put(work)
+            self._call_one()
+            self._queue.append(work)
+
+    def wait_until_all_begun(self, seconds: float) -> None:
+        with self._lock:
+            if self._queue:
+                self._emptied.wait(seconds)
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
             while self._idle:
-                self._idle.popitem()[0].put(None)
+                self._idle.popitem()[0].release()
 
-    def _serve(self, mailbox: _Mailbox) -> None:
-        while work := self._next(mailbox):
-            work()
-            del work  # or an idle thread would keep its last run alive
-            with self._lock:
-                if self._closed:
-                    return
-                self._idle[mailbox] = None
+    def _call_one(self) -> None:
+        if not self._one_is_coming:
+            if self._idle:
+                self._idle.popitem()[0].release()  # the last to rest, so the others can time out
+            else:
+                threading.Thread(target=self._serve, name=self._name, daemon=True).start()
+            self._one_is_coming = True
 
-    def _next(self, mailbox: _Mailbox) -> Callable[[], None] | None:
-        try:
-            return mailbox.get(timeout=_IDLE_SECONDS)
-        except queue.Empty:
+    def _serve(self) -> None:
+        bell, was_called = threading.Lock(), True
+        bell.acquire()
+        while True:
             with self._lock:
-                if mailbox in self._idle:
-                    del self._idle[mailbox]
-                    return None
-            return mailbox.get()  # it was picked just now
+                if was_called:
+                    self._one_is_coming = was_called = False
+                work = self._take()
+                if work is None:
+                    if self._closed:
+                        return
+                    self._idle[bell] = None
+            if work is not None:
+                work()
+                del work  # or an idle thread would keep its last run alive
+            elif not (was_called := self._rest(bell)):
+                return
+
+    def _take(self) -> Callable[[], None] | None:
+        if not self._queue:
+            return None
+        work = self._queue.popleft()
+        if not self._queue:
+            self._emptied.notify_all()
+        elif not self._one_is_coming:
+            with contextlib.suppress(RuntimeError):  # then the rest waits for a thread to be free
+                self._call_one()
+        return work
+
+    def _rest(self, bell: threading.Lock) -> bool:
+        if bell.acquire(timeout=_IDLE_SECONDS):
+            return True
+        with self._lock:
+            if bell in self._idle:
+                del self._idle[bell]
+                return False
+        return bell.acquire()  # it was called just now

@@ -48,8 +48,13 @@ class JobDefinition:
         """The job as it can be sent to another process."""
         return getattr(self.actor, "_function_job", self.actor)
 
-    def overrides(self, *hooks: str) -> bool:
-        return any(getattr(self.actor, h) is not getattr(ScheduledJobActor, h) for h in hooks)
+    @functools.cached_property
+    def own_hooks(self) -> frozenset[str]:
+        """Those of the optional hooks that it defines. The others need no call."""
+        hooks = ("on_start", "on_stop", "on_run_end")
+        return frozenset(
+            h for h in hooks if getattr(self.actor, h) is not getattr(ScheduledJobActor, h)
+        )
 
     @property
     def is_async(self) -> bool:

@@ -40,6 +40,11 @@ class FunctionJob(Generic[P, R]):
         call: Any = self.actor.execute
         if isinstance(named, FunctionJob) and named.function is call.func:
             return _rebuilt, (module, name, self.key, call.args, call.keywords)
+        return self.recipe()
+
+    def recipe(self) -> Any:
+        """How to make it anew from its function, in the form of `__reduce__`."""
+        call: Any = self.actor.execute
         return job, (call.func, self.key, None, call.args, call.keywords)
 
 

@@ -2,7 +2,6 @@
 
 import contextvars
 import inspect
-import pickle
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -48,6 +47,8 @@ class Surroundings(Protocol):
 
     def bindings(self) -> Any: ...
 
+    def dumps(self, value: Any, /) -> bytes: ...
+
     def run_coroutine(self, awaitable: Awaitable[Any]) -> Any: ...
 
     def wait_for_stop(self, seconds: float) -> bool:
@@ -72,7 +73,7 @@ class Guest:
         self.attempt, self.batch_id = request.attempt, request.batch_id
         self._saw_stop, self._counts = False, {}
         try:
-            outcome = _sendable(self._context.run(self._call, request))
+            outcome = self._sendable(self._context.run(self._call, request))
         except BaseException as error:
             self._error, failure = error, Failure.of(request.hook, error, str)
             outcome = Failure(
@@ -101,6 +102,12 @@ class Guest:
         outcome = function(*args)
         return self.surroundings.run_coroutine(outcome) if inspect.isawaitable(outcome) else outcome
 
+    def _sendable(self, outcome: Any) -> Any:
+        if isinstance(outcome, BatchResult):
+            self.surroundings.dumps(outcome)  # a part that cannot be sent back fails the attempt
+            return outcome
+        return None if outcome is None else type(outcome).__name__
+
     # What `self.run` reads
 
     @property
@@ -122,8 +129,10 @@ class Guest:
         self._saw_stop = self._saw_stop or self.surroundings.wait_for_stop(delay.total_seconds())
 
 
-def _sendable(outcome: Any) -> Any:
-    if isinstance(outcome, BatchResult):
-        pickle.dumps(outcome)  # so that a part that cannot be sent back fails the attempt
-        return outcome
-    return None if outcome is None else type(outcome).__name__
+def refusal(error: BaseException | None) -> Reply:
+    """The answer to a message that could not be unpickled."""
+    summary = (
+        f"the worker process cannot load what it was sent ({error}). Define the job and its "
+        "types at the top level of a module that it can import."
+    )
+    return Reply(Failure("on_start", RemoteError(summary), summary, None), {}, False)

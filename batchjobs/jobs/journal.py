@@ -2,11 +2,14 @@
 
 import threading
 import time
-from collections.abc import Callable
 from datetime import timedelta
+from typing import TYPE_CHECKING
 
 from batchjobs.jobs.ports import Ledger
 from batchjobs.model.records import Chunk, PlannedBatch, Progress
+
+if TYPE_CHECKING:
+    from batchjobs.jobs.live_run import LiveRun
 
 
 class LeaseLostError(Exception):
@@ -16,16 +19,14 @@ class LeaseLostError(Exception):
 class Journal:
     """Gathers outcomes and writes them as one checkpoint. Hold `lock` to change anything."""
 
-    def __init__(
-        self, progress: Progress, ledger: Ledger, run_time: Callable[[], timedelta]
-    ) -> None:
+    def __init__(self, progress: Progress, ledger: Ledger, run: "LiveRun") -> None:
         self.lock = threading.RLock()
         self.progress = progress
         self.ledger = ledger
         self.dirty = False
         self.setbacks: dict[int, PlannedBatch] = {}
         self.cleared: set[int] = set()
-        self._run_time = run_time
+        self._run = run
         # Real time, under any clock: it bounds the real work that a crash repeats.
         self._written_at = time.monotonic()
 
@@ -39,7 +40,7 @@ class Journal:
 
     def write(self, chunk: Chunk | None = None, discard: str | None = None) -> None:
         with self.lock:
-            self.progress.run_time = self._run_time()
+            self.progress.run_time = self._run.run_time()
             setbacks = self.setbacks.values()
             if not self.ledger.write(self.progress, setbacks, self.cleared, chunk, discard):
                 raise LeaseLostError

@@ -1,7 +1,6 @@
 """A worker from start to end: create the actor, start it, work, conclude, stop it."""
 
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from batchjobs.jobs.failure import Failure
@@ -17,7 +16,7 @@ def live(worker: "Worker") -> None:
     run = worker.run
     if worker.remote is None or (run.plan is None and run.job.actor._fetches):
         _with_actor(worker, lambda: _hear_of_end(worker) if _work(worker) else None)
-    elif _work(worker) and run.job.overrides("on_run_end"):
+    elif _work(worker) and "on_run_end" in run.job.own_hooks:
         _with_actor(worker, lambda: _hear_of_end(worker))
     run.leave(worker)
     worker.signal.close()
@@ -27,12 +26,14 @@ def _with_actor(worker: "Worker", task: Callable[[], object]) -> None:
     run, kind = worker.run, worker.run.job.actor
 
     def serve() -> None:
-        with _contained(worker):
-            _must(worker, worker.local_hook("on_start"))
+        with _Contained(worker):
+            if "on_start" in run.job.own_hooks:
+                _must(worker, worker.local_hook("on_start"))
             task()
-            _report(worker, worker.local_hook("on_stop"))
+            if "on_stop" in run.job.own_hooks:
+                _report(worker, worker.local_hook("on_stop"))
 
-    with _contained(worker):
+    with _Contained(worker):
         view = worker.enter()
         actor = _must(worker, worker.call("create", kind.create, run.host.bindings))
         if not isinstance(actor, kind):
@@ -49,12 +50,13 @@ def _with_actor(worker: "Worker", task: Callable[[], object]) -> None:
 def _work(worker: "Worker") -> bool:
     """True if this was the run's last worker, and the run is finished."""
     run = worker.run
-    with _contained(worker):
+    with _Contained(worker):
         if run.stop in (None, SHUTDOWN) and not run.record.progress.complete:
             run.job.actor._perform(worker)
     worker.batch, is_last = None, False
-    with _contained(worker):
-        worker.persist(run.journal.flush)
+    with _Contained(worker):
+        if run.journal.dirty:
+            worker.persist(run.journal.flush)
         if worker.remote is not None:
             _report(worker, worker.remote.stop())
         is_last = run.retire(worker)
@@ -64,9 +66,9 @@ def _work(worker: "Worker") -> bool:
 
 
 def _hear_of_end(worker: "Worker") -> None:
-    if worker.run.job.overrides("on_run_end"):
-        with _contained(worker):
-            _report(worker, worker.local_hook("on_run_end", worker.run.conclude().info()))
+    if "on_run_end" in worker.run.job.own_hooks:
+        with _Contained(worker):
+            _report(worker, worker.local_hook("on_run_end", worker.run.final_info()))
 
 
 def _must(worker: "Worker", outcome: Any) -> Any:
@@ -83,14 +85,18 @@ def _report(worker: "Worker", outcome: Any) -> None:
         worker.run.remark(f"{outcome.hook} failed: {outcome.summary}", outcome.traceback)
 
 
-@contextlib.contextmanager
-def _contained(worker: "Worker") -> Iterator[None]:
+class _Contained:
     """Nothing leaves a worker: an error of our own fails this run, and no more."""
-    try:
-        yield
-    except Halt:
+
+    def __init__(self, worker: "Worker") -> None:
+        self._run = worker.run
+
+    def __enter__(self) -> None:
         pass
-    except BaseException as error:
-        failure = Failure.of("batchjobs", error, worker.run.host.redact)
-        worker.run.host.attempt_failed(worker.run, failure, "the run fails")
-        worker.run.request_stop(Stop(RunState.FAILED, failure.summary, failure.traceback))
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if error is not None and not isinstance(error, Halt):
+            failure = Failure.of("batchjobs", error, self._run.host.redact)
+            self._run.host.attempt_failed(self._run, failure, "the run fails")
+            self._run.request_stop(Stop(RunState.FAILED, failure.summary, failure.traceback))
+        return True

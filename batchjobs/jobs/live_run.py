@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import functools
 import threading
+import weakref
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 from types import MappingProxyType
@@ -15,13 +16,16 @@ from batchjobs.jobs.ports import Host, Ledger
 from batchjobs.jobs.stop import LEASE_LOST, SHUTDOWN, Stop
 from batchjobs.jobs.turnstile import Turnstile
 from batchjobs.jobs.worker import Worker
-from batchjobs.model.info import RunState
+from batchjobs.model.info import RunInfo, RunState
 from batchjobs.model.records import RunRecord
 from batchjobs.settings import JobSettings
 
 if TYPE_CHECKING:
     from batchjobs.jobs.definition import JobDefinition
     from batchjobs.jobs.plan import Plan
+
+_SUCCESS = Stop(RunState.SUCCEEDED, None)
+_NO_TIME = timedelta(0)
 
 
 class LiveRun:
@@ -37,11 +41,12 @@ class LiveRun:
         trigger_data: Mapping[str, Any],
     ) -> None:
         self.record = record
+        self.token = record.token
         self.job = job
         self.settings = settings
         self.recover, self.executor = settings.recover, settings.executor  # fixed for the run
         self.host = host
-        self.journal = Journal(record.progress, ledger, self.run_time)
+        self.journal = Journal(record.progress, ledger, weakref.proxy(self))
         self.lock = threading.Lock()
         self.workers: list[Worker] = []
         self.turnstile = Turnstile()
@@ -57,13 +62,13 @@ class LiveRun:
         self.idle_skips = 0
         """Slots that were skipped behind it since it last made progress."""
         self._skips: int | None = None
-        self.outcome: RunRecord | None = None
+        self.outcome: Stop | None = None
         self._has_ended = False
         self._remark: tuple[str, str | None] | None = None
         self._trigger_data = trigger_data
         self._began = host.clock.now(), host.clock.uptime()
         self._run_time_before = record.progress.run_time
-        self._held_for = timedelta(0)
+        self._held_for = _NO_TIME
         self._held_since: Uptime | None = None
         self._workers_on_hold = 0
 
@@ -183,7 +188,9 @@ class LiveRun:
         with self.journal.lock:
             self.record.progress.complete = True
             # Closing hooks take time, and a crash in one must not bring the work back.
-            self.journal.dirty = self.journal.dirty or self.job.overrides("on_run_end", "on_stop")
+            self.journal.dirty = self.journal.dirty or not self.job.own_hooks.isdisjoint(
+                ("on_run_end", "on_stop")
+            )
 
     def remark(self, reason: str, traceback: str | None) -> None:
         self._remark = self._remark or (reason, traceback)
@@ -194,21 +201,24 @@ class LiveRun:
             worker.retired = True
             return self.outcome is None and all(other.retired for other in self.workers)
 
-    def conclude(self) -> RunRecord:
+    def conclude(self) -> Stop:
         """Fix how the run ends."""
-        run_time = self.run_time()
-        with self.lock:
-            if self.outcome is None:
-                state, reason, traceback = self._verdict()
+        if self.outcome is None:
+            run_time = self.run_time()
+            with self.lock:
                 self.record.progress.run_time = run_time
-                self.outcome = dataclasses.replace(
-                    self.record,
-                    state=state,
-                    reason=reason,
-                    traceback=traceback,
-                    ended_at=self.host.clock.now() if state.finished else None,
-                )
-            return self.outcome
+                self.outcome = self.outcome or self._verdict()
+        return self.outcome
+
+    def final_info(self) -> RunInfo:
+        state, reason, traceback = self.conclude()
+        return dataclasses.replace(
+            self.record.info(),
+            state=state,
+            reason=reason,
+            traceback=traceback,
+            ended_at=self.host.clock.now() if state.finished else None,
+        )
 
     def leave(self, worker: Worker | None) -> None:
         """Note that a worker's thread is done. The run ends with the last."""
@@ -222,7 +232,7 @@ class LiveRun:
         if is_last:
             outcome = self.conclude()
             if outcome.reason is None and self._remark:
-                outcome.reason, outcome.traceback = self._remark
+                self.outcome = Stop(outcome.state, *self._remark)
             self.host.run_ended(self)
 
     def _verdict(self) -> Stop:
@@ -235,4 +245,4 @@ class LiveRun:
             reason = f"{progress.dropped} of {progress.total} batches were dropped"
             last = self.plan and self.plan.last_error
             return Stop(RunState.FAILED, f"{reason}; the last: {last}" if last else reason)
-        return Stop(RunState.SUCCEEDED, None)
+        return _SUCCESS

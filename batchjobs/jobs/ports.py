@@ -54,12 +54,16 @@ class UnreachableError(Exception):
     """The executor lost a call through no fault of the job's. It is made again, at no cost."""
 
 
+class WorkerLostError(UnreachableError):
+    """The worker went away during a call. Only if that keeps happening is the call to blame."""
+
+
 class Channel(Protocol):
     """The way to one actor in another process. Only one call is in flight at a time."""
 
     @property
     def is_open(self) -> bool:
-        """False once the actor is lost, as it is when a call is cancelled."""
+        """False once the actor is lost."""
 
     def call(self, request: "Request", should_stop: Callable[[], bool]) -> Pending:
         """The result is a Reply. While it waits, it passes `should_stop` on to the actor."""
@@ -69,6 +73,10 @@ class Channel(Protocol):
 
 class Executor(Protocol):
     """A place other than this process for actors to run in."""
+
+    @property
+    def trouble(self) -> str | None:
+        """An obstacle that is a fault, for `health()`."""
 
     def check(self, key: str, job: Any, settings: Any, batches: Iterable[Any] = ()) -> None:
         """Raise UnsendableError if any of these, or the bindings, could not be sent."""

@@ -1,16 +1,20 @@
 """Calls a worker's hooks on an actor in another process, so that the loop need not know."""
 
 import dataclasses
+from collections import Counter
 from typing import TYPE_CHECKING, Any
 
+from batchjobs.errors import WorkerDiedError
 from batchjobs.jobs.failure import Failure
 from batchjobs.jobs.guest import Invitation, Request
-from batchjobs.jobs.ports import Channel, UnreachableError, UnsendableError
+from batchjobs.jobs.ports import Channel, UnreachableError, UnsendableError, WorkerLostError
 from batchjobs.jobs.result import BatchResult
 from batchjobs.model.records import Progress
 
 if TYPE_CHECKING:
     from batchjobs.jobs.worker import Worker
+
+_MAX_LOSSES = 3
 
 
 class RemoteActor:
@@ -18,6 +22,8 @@ class RemoteActor:
         self._worker = worker
         self._channel: Channel | None = None
         self._settings_sent: object = None
+        self._losses: Counter[str] = Counter()
+        """The workers that each hook has lost in a row."""
 
     def open(self) -> None:
         """Have an actor ready. This is outside the timeout of the call that needs it."""
@@ -55,9 +61,17 @@ class RemoteActor:
     def _call(self, hook: str, args: tuple[Any, ...]) -> Any:
         worker = self._worker
         outcome = worker.call(hook, self._exchange, hook, args)
-        if isinstance(outcome, Failure) and isinstance(outcome.error, UnsendableError):
+        error = outcome.error if isinstance(outcome, Failure) else None
+        if isinstance(error, UnsendableError):
             self.close()
-            worker.fail_run(worker.run.host.redact(str(outcome.error)))
+            worker.fail_run(worker.run.host.redact(str(error)))
+        if isinstance(error, WorkerLostError):
+            self._losses[hook] += 1
+            if self._losses[hook] == _MAX_LOSSES:
+                why = f"{_MAX_LOSSES} workers in a row were lost during it; the last was {error}"
+                outcome = Failure.of(hook, WorkerDiedError(why), str)
+        if not _is_unreachable(outcome):
+            self._losses.pop(hook, None)
         return outcome
 
     def _exchange(self, hook: str, args: tuple[Any, ...]) -> Any:

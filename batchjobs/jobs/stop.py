@@ -13,6 +13,7 @@ class Stop(NamedTuple):
 
 SHUTDOWN = Stop(RunState.INTERRUPTED, "its node shut down")
 LEASE_LOST = Stop(RunState.INTERRUPTED, "another node took it over")
+DEPOSED = Stop(RunState.CANCELLED, "its node stopped being the leader")
 
 
 class Halt(BaseException):

@@ -94,7 +94,7 @@ class Overlap(_Settings):
     max_queued: _Count = 100
 
 
-LIVE_FRAMEWORK_KEYS = ("framework-log-level",)
+LIVE_FRAMEWORK_KEYS = ("framework-log-level", "active-datacenter")
 """The keys of `FrameworkSettings` that change without a restart, and that Consul may set."""
 
 
@@ -115,6 +115,14 @@ class FrameworkSettings(_Settings):
     consul_enabled: bool = False
     consul_address: str | None = None
     consul_watched_paths: tuple[str, ...] = ()
+    leader_election: Literal["consul", "zookeeper"] | None = None
+    zookeeper_hosts: Annotated[tuple[str, ...], Field(validate_default=True)] = ()
+    datacenter: str | None = None
+    active_datacenter: str | None = None
+
+    @property
+    def has_barriers(self) -> bool:
+        return bool(self.leader_election or self.datacenter)
 
     @property
     def store_url(self) -> str:
@@ -125,7 +133,23 @@ class FrameworkSettings(_Settings):
     def watched_paths(self) -> tuple[str, ...]:
         return self.consul_watched_paths if self.consul_enabled else ()
 
-    @field_validator("application_name", "store", mode="before")
+    def is_active(self, datacenter: str | None) -> bool:
+        """Whether a node there may start runs."""
+        return datacenter is None or datacenter == self.active_datacenter
+
+    @field_validator("zookeeper_hosts")
+    @classmethod
+    def _given_if_needed(cls, hosts: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+        if not hosts and info.data.get("leader_election") == "zookeeper":
+            raise ValueError('is needed for election in ZooKeeper, such as "zk1:2181,zk2:2181"')
+        return hosts
+
+    @field_validator("datacenter", "active_datacenter", mode="before")
+    @classmethod
+    def _in_any_case(cls, name: object) -> object:
+        return name.strip().lower() or None if isinstance(name, str) else name
+
+    @field_validator("application_name", "store", "datacenter", mode="before")
     @classmethod
     def _not_blank(cls, value: object) -> object:
         if isinstance(value, str) and not (value := value.strip()):
@@ -137,7 +161,7 @@ class FrameworkSettings(_Settings):
     def _warn_is_warning(cls, value: object) -> object:
         return "WARNING" if str(value).strip().upper() == "WARN" else value
 
-    @field_validator("consul_watched_paths", mode="before")
+    @field_validator("consul_watched_paths", "zookeeper_hosts", mode="before")
     @classmethod
     def _paths(cls, value: object) -> object:
         """Text is one path, or several with commas between."""

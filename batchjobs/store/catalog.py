@@ -20,6 +20,7 @@ from batchjobs.store.sql import (
     listed,
     matching,
     micros,
+    placeholders,
     upsert,
 )
 from batchjobs.triggers import Position, Trigger, trigger_from_json, zone_named
@@ -42,6 +43,7 @@ class TriggerRecord:
     node: str | None = None
     """Set on one node's copy of a trigger, which `shared` then is."""
     shared: "TriggerRecord | None" = None
+    _read: tuple[str, Trigger] | None = field(default=None, compare=False, repr=False)
 
     def retire(self) -> "TriggerRecord":
         self.spec, self.paused = None, False
@@ -51,7 +53,9 @@ class TriggerRecord:
     @property
     def trigger(self) -> Trigger:
         assert self.spec is not None
-        return trigger_from_json(self.spec)
+        if self._read is None or self._read[0] is not self.spec:
+            self._read = self.spec, trigger_from_json(self.spec)
+        return self._read[1]
 
 
 @dataclass(slots=True)
@@ -112,8 +116,12 @@ _SAVE_OWN_TRIGGER = upsert(
     own_triggers, ["app", "node", "job", "name"], [c.name for c in triggers.c if not c.primary_key]
 )
 _APPS = select(apps.c.app).order_by(apps.c.app)
-_APP = select(apps.c.revision, apps.c.paused).where(*matching(apps, "app"))
+_APP = select(apps.c.revision, apps.c.paused, apps.c.edits).where(*matching(apps, "app"))
 _REVISE = update(apps).where(*matching(apps, "app")).values(revision=apps.c.revision + 1)
+_COUNT_EDIT = update(apps).where(*matching(apps, "app")).values(edits=apps.c.edits + 1)
+_OF_TRIGGER = update(triggers).where(*matching(triggers, "app", "job", "name"))
+_ADVANCE = _OF_TRIGGER.values(placeholders(["last_slot", "next_slot", "fired"]))
+_SUCCEED = _OF_TRIGGER.values(placeholders(["previous_success"]))
 _TOUCH = (
     update(jobs)
     .where(*matching(jobs, "app"), among(jobs.c.job, "jobs"))
@@ -164,12 +172,34 @@ def save_jobs(tx: Transaction, records: Collection[JobRecord]) -> None:
     """Write the jobs' own rows, and have every node look at them."""
     if records:
         revision = revise(tx)
-        tx.run_many(_SAVE_JOB, (_job_row(job, revision) for job in records))
+        tx.run_many(_SAVE_JOB, [_job_row(job, revision) for job in records])
 
 
 def save_triggers(tx: Transaction, records: Collection[TriggerRecord]) -> None:
-    tx.run_many(_SAVE_TRIGGER, (_trigger_row(r) for r in records if r.node is None))
-    tx.run_many(_SAVE_OWN_TRIGGER, (_trigger_row(r) for r in records if r.node is not None))
+    tx.run_many(_SAVE_TRIGGER, [_trigger_row(r) for r in records if r.node is None])
+    tx.run_many(_SAVE_OWN_TRIGGER, [_trigger_row(r) for r in records if r.node is not None])
+
+
+def save_advances(tx: Transaction, records: Iterable[TriggerRecord]) -> None:
+    rows = [
+        {
+            "job": record.job,
+            "name": record.name,
+            "last_slot": micros(record.position.last_slot),
+            "next_slot": micros(record.position.next_slot),
+            "fired": record.position.fired,
+        }
+        for record in records
+    ]
+    tx.run_many(_ADVANCE, rows)
+
+
+def save_successes(tx: Transaction, records: Iterable[TriggerRecord]) -> None:
+    rows = [
+        {"job": r.job, "name": r.name, "previous_success": micros(r.previous_success)}
+        for r in records
+    ]
+    tx.run_many(_SUCCEED, rows)
 
 
 def own_triggers_of(
@@ -195,8 +225,17 @@ def applications(tx: Transaction) -> list[str]:
 
 def app_state(tx: Transaction) -> tuple[int, bool]:
     """The revision, and whether everything is paused."""
-    ((revision, paused),) = tx.rows(_APP)
-    return revision, bool(paused)
+    return app_state_and_edits(tx)[:2]
+
+
+def app_state_and_edits(tx: Transaction) -> tuple[int, bool, int]:
+    ((revision, paused, edits),) = tx.rows(_APP)
+    return revision, bool(paused), edits
+
+
+def count_edit(tx: Transaction) -> None:
+    """Every transaction that changes a job, a trigger or an unfinished run must; see JobCache."""
+    tx.run(_COUNT_EDIT)
 
 
 def changed_since(tx: Transaction, revision: int) -> list[str]:

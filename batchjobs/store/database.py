@@ -31,7 +31,7 @@ class Store:
         """Why the last write failed, until one succeeds."""
         self._engine = self.backend.engine
         self._errors = (self._engine.dialect.loaded_dbapi.Error, SQLAlchemyError)
-        self._compiler = Compiler(self._engine.dialect)
+        self._compiler = Compiler(self._engine.dialect, app)
         # Our own threads queue here; in the database they would sleep and try again.
         self._write_lock = threading.Lock()
         self._writer: Any = None
@@ -40,7 +40,7 @@ class Store:
             self._prepare(create)
             if create:
                 with self.write() as tx:
-                    tx.run(_ADD_APP, revision=0, paused=False)
+                    tx.run(_ADD_APP, revision=0, edits=0, paused=False)
         except StoreError:
             self.close()
             raise
@@ -71,7 +71,7 @@ class Store:
         with self._write_lock if self.backend.has_one_connection else contextlib.nullcontext():
             try:
                 connection = self._engine.raw_connection()
-                yield Transaction(connection.cursor(), self._compiler, self.app, writing=False)
+                yield Transaction(connection.cursor(), self._compiler, writing=False)
             except self._errors as error:
                 if connection is not None and not self.backend.has_one_connection:
                     connection.invalidate()
@@ -102,7 +102,7 @@ class Store:
         was_open = self._writer is not None
         self._writer = self._writer or self._engine.raw_connection()
         try:
-            tx = Transaction(self._writer.cursor(), self._compiler, self.app, writing=True)
+            tx = Transaction(self._writer.cursor(), self._compiler, writing=True)
             self.backend.begin(tx, exclusive=exclusive)
         except self._errors as error:
             self._roll_back(error)

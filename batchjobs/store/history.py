@@ -48,7 +48,7 @@ _DELETE_RUNS = delete(runs).where(among(runs.c.id, "ids")).returning(runs.c.prog
 
 def litter(tx: Transaction, plans_done: Iterable[tuple[str, Progress | None]]) -> None:
     """Mark plans for `sweep`: what their progress says has succeeded, or with None, all of them."""
-    rows = ({"plan": plan, "progress": done and dump_progress(done)} for plan, done in plans_done)
+    rows = [{"plan": plan, "progress": done and dump_progress(done)} for plan, done in plans_done]
     tx.run_many(_ADD_LITTER, rows)
 
 

@@ -20,6 +20,7 @@ class Peer(NamedTuple):
     expired: bool
     revision: int
     """Of its offer."""
+    datacenter: str | None
 
 
 _OFFER = upsert(nodes, ["app", "id"], ["jobs", "revision"])
@@ -28,18 +29,26 @@ _RENEW = (
     .where(*matching(nodes, "app", "id"))
     .values(expires_at=DatabaseNow() + bindparam("lease", type_=BigInteger))
 )
-_PEERS = select(nodes.c.id, nodes.c.expires_at < DatabaseNow(), nodes.c.revision).where(
-    *matching(nodes, "app")
-)
+_PEERS = select(
+    nodes.c.id, nodes.c.expires_at < DatabaseNow(), nodes.c.revision, nodes.c.datacenter
+).where(*matching(nodes, "app"))
 _OFFERS = select(nodes.c.id, nodes.c.jobs).where(*matching(nodes, "app"))
 _REMOVE = delete(nodes).where(*matching(nodes, "app", "id"))
 _REMOVE_TRIGGERS = delete(own_triggers).where(*matching(own_triggers, "app", "node"))
 _NOW = select(DatabaseNow())
 
 
-def offer(tx: Transaction, node: str, lease: timedelta, jobs: list[str], revision: int) -> None:
+def offer(
+    tx: Transaction,
+    node: str,
+    lease: timedelta,
+    jobs: list[str],
+    revision: int,
+    datacenter: str | None,
+) -> None:
     """Join, or say anew which jobs the node will run."""
-    tx.run(_OFFER, id=node, expires_at=0, jobs=json.dumps(jobs), revision=revision)
+    offered = json.dumps(jobs)
+    tx.run(_OFFER, id=node, expires_at=0, jobs=offered, revision=revision, datacenter=datacenter)
     renew(tx, node, lease)
 
 
@@ -49,7 +58,7 @@ def renew(tx: Transaction, node: str, lease: timedelta) -> bool:
 
 
 def peers(tx: Transaction) -> list[Peer]:
-    return [Peer(node, bool(expired), revision) for node, expired, revision in tx.rows(_PEERS)]
+    return [Peer(node, bool(expired), *rest) for node, expired, *rest in tx.rows(_PEERS)]
 
 
 def offers(tx: Transaction) -> dict[str, Collection[str]]:
@@ -57,8 +66,8 @@ def offers(tx: Transaction) -> dict[str, Collection[str]]:
 
 
 def remove(tx: Transaction, gone: Collection[str]) -> None:
-    tx.run_many(_REMOVE, ({"id": node} for node in gone))
-    tx.run_many(_REMOVE_TRIGGERS, ({"node": node} for node in gone))
+    tx.run_many(_REMOVE, [{"id": node} for node in gone])
+    tx.run_many(_REMOVE_TRIGGERS, [{"node": node} for node in gone])
 
 
 def database_time(tx: Transaction) -> datetime:

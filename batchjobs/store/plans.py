@@ -58,11 +58,11 @@ def delete_chunk(tx: Transaction, plan: str, chunk: Chunk) -> None:
 
 
 def save_setbacks(tx: Transaction, plan: str, batches: Iterable[PlannedBatch]) -> None:
-    tx.run_many(_SAVE_SETBACK, (_row(plan, batch) for batch in batches))
+    tx.run_many(_SAVE_SETBACK, [_row(plan, batch) for batch in batches])
 
 
 def delete_setbacks(tx: Transaction, plan: str, indexes: Iterable[int]) -> None:
-    tx.run_many(_DELETE_SETBACK, ({"plan": plan, "position": index} for index in indexes))
+    tx.run_many(_DELETE_SETBACK, [{"plan": plan, "position": index} for index in indexes])
 
 
 def setbacks_by_due(

@@ -1,6 +1,7 @@
 """Runs: one row from the claim to the end of its history."""
 
 import functools
+import itertools
 import json
 from collections.abc import Iterable
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from pydantic import TypeAdapter
 from sqlalchemy import bindparam, false, func, insert, select, true, update
 
+from batchjobs.errors import StoreError
 from batchjobs.model.info import RunState
 from batchjobs.model.records import Progress, RunRecord
 from batchjobs.store.overview import LAST_STARTED
@@ -26,12 +28,10 @@ from batchjobs.store.sql import (
 from batchjobs.triggers import zone_named
 
 _PROGRESS = TypeAdapter(Progress)
+_NONE = Progress()
 _STATES = {state.value: state for state in RunState}
 _COLUMNS = [column for column in runs.c if column.name not in ("seq", "app")]
-_CHANGING = (
-    *("state", "reason", "traceback", "previous_success", "retried_by", "paused", "cancel"),
-    *("node", "token", "started_at", "ended_at", "progress"),
-)
+_NULLS: dict[str, Any] = dict.fromkeys(column.name for column in _COLUMNS)
 
 _SELECT = select(*_COLUMNS).where(*matching(runs, "app"))
 _ONE = _SELECT.where(*matching(runs, "id"))
@@ -56,12 +56,9 @@ _RELEASE = (
 _OWNED = select(runs.c.id, runs.c.job, runs.c.node, runs.c.token).where(
     *matching(runs, "app"), UNFINISHED, runs.c.state == RunState.RUNNING.value
 )
-_ADD = insert(runs).inline().values(placeholders(["app", *(c.name for c in _COLUMNS)]))
 _ADD_SKIPS = upsert(
     runs, ["id"], ["last_slot", "ended_at"], slots=runs.c.slots + bindparam("slots")
 )
-_SAVE = update(runs).where(*matching(runs, "id"), runs.c.token == bindparam("held_token"))
-_SAVE = _SAVE.values(placeholders(_CHANGING))
 _CHECKPOINT = (
     update(runs)
     .where(*matching(runs, "id", "token"), UNFINISHED)
@@ -116,22 +113,45 @@ def owned(tx: Transaction) -> list[tuple[str, str, str, int]]:
 
 
 def add(tx: Transaction, records: Iterable[RunRecord]) -> None:
-    tx.run_many(_ADD, map(_whole_row, records))
+    """In order, and only the columns that apply: binding even a null takes time."""
+    for columns, rows in itertools.groupby(map(_row, records), tuple):
+        tx.run_many(_insert(columns), list(rows))
+
+
+@functools.cache
+def _insert(columns: tuple[str, ...]) -> Any:
+    return insert(runs).inline().values(placeholders(["app", *columns]))
 
 
 def add_skips(tx: Transaction, records: Iterable[RunRecord]) -> None:
     """Add each to the record that has its id, if there is one."""
-    tx.run_many(_ADD_SKIPS, map(_whole_row, records))
+    tx.run_many(_ADD_SKIPS, [_skip_row(record) for record in records])
 
 
 def save(tx: Transaction, records: Iterable[tuple[RunRecord, int]]) -> None:
-    """Write runs back, each with the token that it had when it was read."""
-    tx.run_many(_SAVE, ({**_changing(run), "held_token": token} for run, token in records))
+    """Write runs back, each with the token that it had when it was read.
+
+    Progress is written only when the run changes hands; until then it is its node's to write.
+    """
+    by_columns: dict[tuple[str, ...], list[dict[str, Any]]] = {}
+    for run, token in records:
+        row = _orders(run) if run.token == token else _handover(run)
+        by_columns.setdefault(tuple(row), []).append(row)
+        row["id"], row["held_token"] = run.id, token
+    for columns, rows in by_columns.items():
+        if tx.run_many(_update(columns), rows) != len(rows):
+            raise StoreError("A run was changed in the store by something other than batchjobs.")
+
+
+@functools.cache
+def _update(columns: tuple[str, ...]) -> Any:
+    held = runs.c.token == bindparam("held_token")
+    return update(runs).where(*matching(runs, "id"), held).values(placeholders(columns))
 
 
 def release_backlog(tx: Transaction, of_jobs: Iterable[str]) -> None:
     """Bring one more run forward each time that its job is named."""
-    tx.run_many(_RELEASE, ({"job": job} for job in of_jobs))
+    tx.run_many(_RELEASE, [{"job": job} for job in of_jobs])
 
 
 def checkpoint(tx: Transaction, run_id: str, token: int, progress: Progress) -> bool:
@@ -139,48 +159,60 @@ def checkpoint(tx: Transaction, run_id: str, token: int, progress: Progress) -> 
 
 
 def dump_progress(progress: Progress) -> str:
-    return _PROGRESS.serializer.to_json(progress).decode()
+    return (
+        "{}"
+        if progress == _NONE
+        else _PROGRESS.serializer.to_json(progress, exclude_defaults=True).decode()
+    )
 
 
 def load_progress(text: str) -> Progress:
     return _PROGRESS.validator.validate_json(text)  # type: ignore[no-any-return]
 
 
-def _changing(run: RunRecord) -> dict[str, Any]:
-    return {
-        "id": run.id,
-        "state": run.state.value,
+def _orders(run: RunRecord) -> dict[str, Any]:
+    return {"paused": run.paused, "cancel": run.cancel, "retried_by": run.retried_by}
+
+
+def _handover(run: RunRecord) -> dict[str, Any]:
+    row: dict[str, Any] = {
+        "state": str(run.state),
         "reason": run.reason,
-        "traceback": run.traceback,
-        "previous_success": micros(run.previous_success),
-        "retried_by": run.retried_by,
-        "paused": run.paused,
-        "cancel": run.cancel,
-        "node": run.node,
         "token": run.token,
-        "started_at": micros(run.started_at),
-        "ended_at": micros(run.ended_at),
         "progress": dump_progress(run.progress),
     }
+    if run.state is RunState.RUNNING:
+        row["node"], row["started_at"] = run.node, micros(run.started_at)
+        row["previous_success"] = micros(run.previous_success)
+    else:
+        row["traceback"], row["ended_at"] = run.traceback, micros(run.ended_at)
+    return row
 
 
-def _whole_row(run: RunRecord) -> dict[str, Any]:
-    return {
-        **_changing(run),
+def _row(run: RunRecord) -> dict[str, Any]:
+    row = _handover(run) | {
+        "id": run.id,
         "job": run.job,
         "key": run.key,
+        "node": run.node,
         "trigger": run.trigger,
         "scheduled_at": micros(run.scheduled_at),
         "zone": str(run.zone),
         "slots": run.slots,
-        "last_slot": micros(run.last_slot),
-        "data": json.dumps(run.data) if run.data else None,
-        "data_of": run.data_of,
-        "backlog": run.backlog,
         "priority": run.priority,
         "in_order": run.in_order,
-        "retry_of": run.retry_of,
+        "backlog": run.backlog,
+        "paused": run.paused,
     }
+    if run.trigger is None:
+        row["data"] = json.dumps(run.data) if run.data else None
+        row["data_of"], row["retry_of"] = run.data_of, run.retry_of
+        row["previous_success"] = micros(run.previous_success)
+    return row
+
+
+def _skip_row(run: RunRecord) -> dict[str, Any]:
+    return _NULLS | _row(run) | {"last_slot": micros(run.last_slot)}
 
 
 def _record(row: Row) -> RunRecord:

@@ -27,6 +27,7 @@ apps = Table(
     metadata,
     _key("app"),
     _required("revision", BigInteger),  # rises with each change that other nodes must notice
+    _required("edits", BigInteger),  # rises with any change to a job, its triggers or its runs
     _required("paused", Boolean),
 )
 
@@ -38,6 +39,7 @@ nodes = Table(
     _required("expires_at", BigInteger),  # by the database's clock
     _required("revision", BigInteger),
     _required("jobs"),  # those that it offers to run
+    Column("datacenter", Text),
 )
 
 jobs = Table(

@@ -7,6 +7,7 @@ time would cost several times what SQLite does.
 import functools
 import importlib
 import json
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, overload
@@ -26,39 +27,54 @@ MICROSECOND = timedelta(microseconds=1)
 class Transaction:
     """Binds `app` in every statement, so that applications in one database never meet."""
 
-    def __init__(self, cursor: Any, compiler: "Compiler", app: str, *, writing: bool) -> None:
+    def __init__(self, cursor: Any, compiler: "Compiler", *, writing: bool) -> None:
         self.cursor = cursor
-        self.app = app
+        self.app = compiler.app
         self.writing = writing
         self._compile = compiler.compile
 
     def run(self, statement: Statement, **values: Any) -> int:
         """Returns the number of rows changed."""
-        sql, constants = self._compile(statement)
-        self.cursor.execute(sql, {**constants, **values, "app": self.app})
+        sql, shared, arrange = self._compile(statement)
+        self.cursor.execute(sql, arrange(shared | values))
         return self.cursor.rowcount  # type: ignore[no-any-return]
 
     def rows(self, statement: Statement, **values: Any) -> Sequence[Row]:
         self.run(statement, **values)
         return self.cursor.fetchall()  # type: ignore[no-any-return]
 
-    def run_many(self, statement: Statement, rows: Iterable[dict[str, Any]]) -> None:
-        sql, constants = self._compile(statement)
-        if values := [{**constants, **row, "app": self.app} for row in rows]:
-            self.cursor.executemany(sql, values)
+    def run_many(self, statement: Statement, rows: Sequence[dict[str, Any]]) -> int:
+        if not rows:
+            return 0
+        sql, shared, arrange = self._compile(statement)
+        for row in rows:
+            row |= shared
+        self.cursor.executemany(sql, map(arrange, rows))
+        return self.cursor.rowcount  # type: ignore[no-any-return]
+
+
+_Compiled = tuple[str, dict[str, Any], Callable[[dict[str, Any]], Any]]
+"""The SQL, the values that are always the same, and what puts values in the driver's form."""
 
 
 class Compiler:
-    def __init__(self, dialect: Dialect) -> None:
+    def __init__(self, dialect: Dialect, app: str) -> None:
+        self.app = app
         self._dialect = dialect
-        self.compile: Callable[[Statement], tuple[str, dict[str, Any]]]
-        self.compile = functools.cache(self._compile)
+        self.compile: Callable[[Statement], _Compiled] = functools.cache(self._compile)
 
-    def _compile(self, statement: Statement) -> tuple[str, dict[str, Any]]:
+    def _compile(self, statement: Statement) -> _Compiled:
         element = statement if isinstance(statement, ClauseElement) else statement(self._dialect)
         compiled: Any = element.compile(dialect=self._dialect)
         names = compiled.bind_names.items()
-        return str(compiled), {name: bind.value for bind, name in names if not bind.required}
+        shared = {name: bind.value for bind, name in names if not bind.required}
+        return str(compiled), shared | {"app": self.app}, _arranger(compiled.positiontup)
+
+
+def _arranger(order: Sequence[str] | None) -> Callable[[dict[str, Any]], Any]:
+    if order is None:
+        return dict
+    return operator.itemgetter(*order) if len(order) > 1 else lambda row: [row[n] for n in order]
 
 
 def matching(table: Table, *names: str) -> list[ColumnElement[bool]]:

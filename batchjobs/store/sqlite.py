@@ -40,7 +40,6 @@ class SqliteMemory(Backend):
         self.engine = create_engine(
             "sqlite://",
             creator=lambda: _connect(target),
-            paramstyle="named",
             pool_reset_on_return=None,
             **(pool or {"poolclass": StaticPool}),
         )

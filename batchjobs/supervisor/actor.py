@@ -1,6 +1,5 @@
 """What pykka lacks and the framework's actors need: a timer, and a restart after a crash."""
 
-import contextlib
 import threading
 import time
 from collections import deque
@@ -32,8 +31,7 @@ class Post:
     def tell(self, message: object) -> None:
         """A message to a dead actor is dropped: its successor looks at everything."""
         if self.ref is not None:
-            with contextlib.suppress(pykka.ActorDeadError):
-                self.ref.tell(message)
+            self.ref.actor_inbox.put(Envelope(message))
 
 
 class _Inbox:

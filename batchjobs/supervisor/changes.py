@@ -1,10 +1,10 @@
 """Every change to a run or a trigger, made in memory and then written together."""
 
-import contextlib
 import random
 from collections.abc import Iterable
 from datetime import datetime
 
+from batchjobs.jobs.stop import Stop
 from batchjobs.model.events import EventKind
 from batchjobs.model.info import RunState
 from batchjobs.model.records import Progress, RunRecord, new_id
@@ -28,20 +28,31 @@ class Changes:
         self._added: dict[str, RunRecord] = {}
         self._changed: dict[str, tuple[RunRecord, int]] = {}
         self._jobs: dict[str, JobRecord] = {}
-        self._released: list[str] = []
+        self.released: list[str] = []
         self._skips: list[RunRecord] = []
         self._triggers: dict[tuple[str | None, str, str], TriggerRecord] = {}
+        # The two changes that nearly every run makes, which need not write the whole row.
+        self._advanced: list[TriggerRecord] = []
+        self._succeeded: list[TriggerRecord] = []
         self._litter: list[tuple[str, Progress | None]] = []
 
-    def write(self, tx: Transaction) -> None:
+    def write(self, tx: Transaction) -> bool:
+        """Returns whether there was anything to write."""
+        triggers = self._triggers or self._advanced or self._succeeded
+        if not (triggers or self._added or self._changed or self._jobs or self.announced):
+            return False
+        catalog.count_edit(tx)
         runs.add_skips(tx, self._skips)
         runs.add(tx, self._added.values())
         runs.save(tx, self._changed.values())
         catalog.save_triggers(tx, self._triggers.values())
+        catalog.save_advances(tx, self._advanced)
+        catalog.save_successes(tx, self._succeeded)
         history.litter(tx, self._litter)
-        runs.release_backlog(tx, self._released)
+        runs.release_backlog(tx, self.released)
         catalog.save_jobs(tx, self._jobs.values())
         catalog.touch(tx, self.announced - self._jobs.keys())
+        return True
 
     def edit(self, run: RunRecord) -> RunRecord:
         """Call it before altering a run, so that the write is fenced by the token as read."""
@@ -95,7 +106,11 @@ class Changes:
         misfired = self.now - oldest > trigger.misfire_threshold
         limit = max_queued if misfired else max(max_queued, job.max_unfinished)
         found = due(trigger, record.position, self.now, limit=limit)
-        self.edit_trigger(record).position = found.position
+        if record.node or record.skips or found.position.first_slot != record.position.first_slot:
+            self.edit_trigger(record)
+        else:
+            self._advanced.append(record)
+        record.position = found.position
         if (shared := record.shared) and _is_ahead(found.position, shared.position):
             origin = shared.position.first_slot
             self.edit_trigger(shared).position = found.position._replace(first_slot=origin)
@@ -106,7 +121,9 @@ class Changes:
                 found.missed,
                 skip or (rules.MISFIRED if misfired else rules.QUEUE_FULL),
             )
-        behind = any(run.in_order and run.trigger == record.name for run in job.runs)
+        behind = bool(job.runs) and any(
+            run.in_order and run.trigger == record.name for run in job.runs
+        )
         in_order = found.catching_up or (behind and trigger.misfire_rule == "fire-all")
         for slot in found.slots:
             run = RunRecord(
@@ -149,6 +166,11 @@ class Changes:
             run.in_order, run.backlog = True, position >= 2
             self._admit(job, run)
 
+    def inherit(self, job: JobRecord, run: RunRecord) -> None:
+        """Add a run that the dedup strategy has already let in, on an earlier leader."""
+        self._added[run.id] = run
+        job.runs.append(run)
+
     def _admit(self, job: JobRecord, run: RunRecord) -> None:
         if job.dedup == "replace" and not run.in_order:
             for earlier in [earlier for earlier in job.runs if not earlier.in_order]:
@@ -159,7 +181,7 @@ class Changes:
     def _skip(self, job: JobRecord, record: TriggerRecord, slots: Missed, reason: str) -> None:
         if record.skip_run is None or record.skip_reason != reason:
             record.skip_run, record.skip_reason, record.skips = new_id(), reason, 0
-        record.skips += slots.count or 1
+        self.edit_trigger(record).skips += slots.count or 1
         skipped = RunRecord(
             id=record.skip_run,
             job=job.job,
@@ -188,10 +210,10 @@ class Changes:
             if run.retry_of is None:
                 run.previous_success = _previous_success(job, run)
 
-    def end(self, job: JobRecord, run: RunRecord, outcome: RunRecord) -> None:
+    def end(self, job: JobRecord, run: RunRecord, outcome: Stop, progress: Progress) -> None:
         """Record how a run left its node."""
         self.edit(run)
-        run.progress, run.traceback = outcome.progress, outcome.traceback
+        run.progress, run.traceback = progress, outcome.traceback
         if outcome.state.finished:
             self._finish(job, run, outcome.state, outcome.reason)
         else:
@@ -227,18 +249,22 @@ class Changes:
     def _finish(self, job: JobRecord, run: RunRecord, state: RunState, reason: str | None) -> None:
         run.state, run.reason, run.ended_at = state, reason, self.now
         run.token += 1
-        with contextlib.suppress(ValueError):  # it was refused, or is in the backlog
+        if run in job.runs:  # unless it was refused, or is in the backlog
             job.runs.remove(run)
         self.finished.append(run)
         if run.in_order and not run.backlog:
-            self._released.append(job.job)
+            self.released.append(job.job)
         if job.removed:
             self.announced.add(job.job)  # its node can let go of the code now
         if (plan := run.progress.plan) is not None:
             self._litter.append((plan, None if run.progress.total is None else run.progress))
         if state is RunState.SUCCEEDED and (trigger := job.triggers.get(run.trigger or "")):
             best = max(run.scheduled_at, trigger.previous_success or run.scheduled_at)
-            self.edit_trigger(trigger).previous_success = best
+            trigger.previous_success = best
+            if trigger.node:
+                self.edit_trigger(trigger)
+            else:
+                self._succeeded.append(trigger)
 
 
 def _is_ahead(own: Position, shared: Position) -> bool:
@@ -247,5 +273,8 @@ def _is_ahead(own: Position, shared: Position) -> bool:
 
 def _previous_success(job: JobRecord, run: RunRecord) -> datetime | None:
     """A run on demand has no trigger, so it sees the latest success of any."""
-    slots = (t.previous_success for t in job.triggers.values() if run.trigger in (None, t.name))
+    if run.trigger in job.triggers:
+        slot = job.triggers[run.trigger].previous_success
+        return slot if slot and slot < run.scheduled_at else None
+    slots = (t.previous_success for t in job.triggers.values())
     return max((slot for slot in slots if slot and slot < run.scheduled_at), default=None)

@@ -11,13 +11,15 @@ from batchjobs.jobs.stop import LEASE_LOST, SHUTDOWN, Stop
 from batchjobs.model.info import RunState
 from batchjobs.model.records import RunRecord
 from batchjobs.store.catalog import JobRecord
+from batchjobs.store.job_cache import JobCache
 from batchjobs.store.ledger import StoreLedger
 from batchjobs.supervisor import messages, rules
 from batchjobs.supervisor.actor import FrameworkActor
 from batchjobs.supervisor.agenda import Agenda
 from batchjobs.supervisor.visit import Deferred, Due, Place, Visit
 
-_JOBS_PER_VISIT = 1_000
+_JOBS_PER_VISIT = 250
+_SECONDS_TO_BEGIN = 0.05
 
 
 class Dispatcher(FrameworkActor):
@@ -26,6 +28,7 @@ class Dispatcher(FrameworkActor):
     def on_start(self) -> None:
         self._agenda = Agenda[Due]()
         self._line = Agenda[Place]()
+        self._cache = JobCache()
         self._deferred: dict[str, Deferred] = {}
         self._urgent: dict[str, None] = {}
         self._changed = dict.fromkeys(self.node.definitions)
@@ -51,6 +54,9 @@ class Dispatcher(FrameworkActor):
             return None
         first = self._agenda.first()
         node.next_due = first and first[0]
+        if first and first[0] <= node.clock.now():
+            # Claiming faster than runs begin would only fill the queue.
+            node.threads.wait_until_all_begun(_SECONDS_TO_BEGIN)
         if node.start_at is not None:
             if node.clock.uptime() < node.start_at and not self._changed:
                 return node.start_at
@@ -68,13 +74,16 @@ class Dispatcher(FrameworkActor):
         """Jobs stay in `_urgent` until a visit succeeds, so a store error loses none."""
         urgent, now = self._urgent, self.node.clock.now()
         urgent.update((run.record.job, None) for run in self._ended)
-        while len(urgent) < _JOBS_PER_VISIT and (due := self._agenda.first()) and due[0] <= now:
+        # No more than can start: to queue a run and start it later costs a second visit.
+        for _ in range(min(room, _JOBS_PER_VISIT) if room > 0 else _JOBS_PER_VISIT):
+            if not (due := self._agenda.first()) or due[0] > now:
+                break
             urgent[self._agenda.pop()] = None
         for _ in range(room):
             if not self._line.first():
                 break
             urgent[self._line.pop()] = None
-        for job in list(islice(self._changed, max(1, _JOBS_PER_VISIT // 4 - len(urgent)))):
+        for job in list(islice(self._changed, max(1, _JOBS_PER_VISIT - len(urgent)))):
             urgent[job] = self._changed.pop(job)
         return list(urgent)
 
@@ -84,7 +93,7 @@ class Dispatcher(FrameworkActor):
             if run.journal.dirty:  # its workers were abandoned
                 with contextlib.suppress(LeaseLostError):
                     run.journal.flush()
-        visit = Visit(node, names, ended, room, self._deferred)
+        visit = Visit(node, names, ended, room, self._deferred, self._cache)
         self._urgent.clear()
         self._ended.clear()
         for run in ended:
@@ -96,6 +105,7 @@ class Dispatcher(FrameworkActor):
             self._deferred.pop(name, None)
             self._steer(visit, name)
         self._deferred.update(visit.deferred)
+        node.gatekeeper.tell(messages.Visit(names))
 
     def _forget(self, run: LiveRun) -> None:
         here = self.node.live.get(run.record.job, {})
@@ -113,10 +123,12 @@ class Dispatcher(FrameworkActor):
         """
         node, job = self.node, visit.jobs.get(name)
         records = job.runs if job else ()
+        if not records and name not in node.live:
+            return
         ours = {r.id: r for r in records if r.node == node.id and r.state is RunState.RUNNING}
         for live in node.live.get(name, {}).values():
             record = ours.pop(live.record.id, None)
-            if job is None or record is None or record.token != live.record.token:
+            if job is None or record is None or record.token != live.token:
                 live.request_stop(LEASE_LOST)
             elif name in visit.definitions:
                 self._pass_orders(visit, job, record, live)
@@ -140,9 +152,14 @@ class Dispatcher(FrameworkActor):
 
     def _pass_orders(self, visit: Visit, job: JobRecord, record: RunRecord, live: LiveRun) -> None:
         self.node.steer(live, visit.verdict(job, record))
-        live.note_skips(sum(t.skips for t in job.triggers.values() if t.skip_reason in rules.BUSY))
+        live.note_skips(
+            sum([t.skips for t in job.triggers.values() if t.skip_reason in rules.BUSY])
+        )
         if record.cancel:
             live.request_stop(Stop(RunState.CANCELLED, record.cancel))
+        elif (barrier := self.node.barrier(job.job)) and barrier.stop:
+            if not live.record.progress.complete:
+                live.request_stop(barrier.stop)
         elif self.node.stopping:
             live.request_stop(SHUTDOWN)
 

@@ -19,6 +19,9 @@ def _problems(node: Node) -> Iterator[str]:
         yield "The scheduler is shut down."
         return
     yield from node.problems.current()
+    framework = node.snapshot.framework
+    if framework.datacenter and not framework.active_datacenter:
+        yield "Nothing runs, as datacenter is set and active-datacenter is not. Set it."
     if node.store.trouble:
         yield node.store.trouble
     if node.keeper.ref is not None and node.lease.overdue:
@@ -26,6 +29,8 @@ def _problems(node: Node) -> Iterator[str]:
     if node.next_due and node.clock.now() - node.next_due > _UNCLAIMED_TOO_LONG:
         yield f"A slot that was due at {node.next_due} is still unclaimed."
     for run in node.live_runs():
+        if run.executor != "thread" and (trouble := node.executor(run).trouble):
+            yield node.redact(trouble)
         resting = run.hold or all(worker.waiting == "pausing" for worker in list(run.workers))
         if run.idle_skips >= _IDLE_SKIPS_TOO_MANY and not resting:
             yield (

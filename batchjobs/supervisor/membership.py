@@ -20,7 +20,7 @@ class Membership:
     def __init__(self, node: Node) -> None:
         self._node = node
         self._offered: tuple[object, bool] | None = None
-        self._seen: dict[str, int] | None = None
+        self._seen: dict[Peer, bool] | None = None
         self._patient_until = 0.0
 
     def keep_up(self) -> None:
@@ -41,10 +41,11 @@ class Membership:
         node.store.backend.appear(node.id)
         with node.store.write() as tx:
             if is_new or not leases.renew(tx, node.id, length):
-                leases.offer(tx, node.id, length, jobs, catalog.revise(tx))
+                datacenter = node.snapshot.framework.datacenter
+                leases.offer(tx, node.id, length, jobs, catalog.revise(tx), datacenter)
             tokens = {run_id: token for run_id, _, _, token in runs.owned(tx)} if live else {}
         for run in live:
-            if tokens.get(run.record.id) != run.record.token:
+            if tokens.get(run.record.id) != run.token:
                 run.request_stop(LEASE_LOST)
         was_overdue = node.lease.overdue
         node.lease.renewed(mark, length)
@@ -60,24 +61,29 @@ class Membership:
         with node.store.read() as tx:
             peers = leases.peers(tx)
             dead = [peer for peer in peers if takeover.is_dead(node, peer)]
-            present = {p.id: p.revision for p in peers if p not in dead and not p.expired}
+            is_active = node.snapshot.framework.is_active
+            present = {p: is_active(p.datacenter) for p in peers if not (p in dead or p.expired)}
             frozen = [peer for peer in peers if peer.expired and peer not in dead]
             self._report_frozen(frozen, runs.owned(tx) if frozen else [])
             offers = leases.offers(tx) if present != self._seen and len(present) > 1 else {}
         if present != self._seen:
-            self._place({peer: offers.get(peer, ()) for peer in present})
+            self._place(present, offers)
             self._seen = present
         if dead and not node.stopping and time.monotonic() >= self._patient_until:
             takeover.free_runs_of_the_dead(node)
 
-    def _place(self, offers: dict[str, Collection[str]]) -> None:
+    def _place(self, present: dict[Peer, bool], offers: dict[str, Collection[str]]) -> None:
+        """`present` says of each live node whether its datacenter is active."""
         node, earlier = self._node, self._node.placement
-        preferred = placement.preferred_nodes(offers)
+        active = {peer.id: offers.get(peer.id, ()) for peer in present if present[peer]}
+        preferred = placement.preferred_nodes(active)
         elsewhere = frozenset(job for job, best in preferred.items() if best != node.id)
-        node.placement = placement.Placement(frozenset(offers), elsewhere)
+        offered = frozenset((p.datacenter, job) for p in present for job in offers.get(p.id, ()))
+        node.placement = placement.Placement(frozenset(p.id for p in present), elsewhere, offered)
         # What was queued for a node that has left is anyone's now.
         somebody_left = not earlier.members <= node.placement.members
-        moved = (earlier.elsewhere ^ elsewhere) & node.definitions.keys()
+        changed = (earlier.elsewhere ^ elsewhere) | {job for _, job in earlier.offered ^ offered}
+        moved = changed & node.definitions.keys()
         node.dispatcher.tell(Visit(None if somebody_left else moved))
 
     def _report_frozen(self, frozen: list[Peer], owned: list[tuple[str, str, str, int]]) -> None:

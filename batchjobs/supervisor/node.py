@@ -10,6 +10,7 @@ from datetime import datetime
 from typing import Any
 
 from batchjobs.clock import Clock, Uptime
+from batchjobs.cluster import Gate
 from batchjobs.executors.dask.executor import Dask
 from batchjobs.executors.event_loop import EventLoop
 from batchjobs.executors.processes import Processes
@@ -28,12 +29,13 @@ from batchjobs.monitoring.tally import Tally
 from batchjobs.monitoring.waiters import Waiters
 from batchjobs.settings import Feeds, Snapshot
 from batchjobs.store import Store
-from batchjobs.supervisor import rules
+from batchjobs.supervisor import barriers, rules
 from batchjobs.supervisor.actor import Post
 from batchjobs.supervisor.changes import Changes
 from batchjobs.supervisor.lease import Lease
 from batchjobs.supervisor.messages import WAKE, Ended
 from batchjobs.supervisor.placement import Placement
+from batchjobs.supervisor.term import Term
 
 MAX_ABANDONED = 8
 _MAX_EVENTS = 100_000
@@ -93,7 +95,12 @@ class Node:
         self.listeners: tuple[Callable[[Event], Any], ...] = ()
         self.events: deque[Event] = deque(maxlen=_MAX_EVENTS)
         self.placement = Placement()
+        self.gatekeeper = Post()
+        self.gate: Gate | None = None
+        self.term: Term | None = None
         self.standby = False
+        self.only_job: str | None = None
+        """Set if it is here for a single run of this job, and so must write no schedule."""
         self.start_at: Uptime | None = None
         self.stopping = False
         self.drained = threading.Event()
@@ -119,12 +126,36 @@ class Node:
 
     @property
     def is_standing_by(self) -> bool:
-        return self.standby or self.start_at is not None
+        return self.standby or self.start_at is not None or self.only_job is not None
+
+    @property
+    def is_willing(self) -> bool:
+        return not (self.is_standing_by or self.stopping)
+
+    @property
+    def is_leader(self) -> bool | None:
+        """None without leader election."""
+        if self.snapshot.framework.leader_election is None:
+            return None
+        return (term := self.term) is not None and not term.is_over
 
     @property
     def takes_work(self) -> bool:
-        """Whether it starts runs at all just now."""
-        return not (self.is_standing_by or self.stopping)
+        """Whether it offers to run jobs for the other nodes on its store."""
+        return self.is_willing and self.is_leader is not False
+
+    def barrier(self, job: str, run: RunRecord | None = None) -> barriers.Barrier | None:
+        snapshot = self.snapshot
+        framework = snapshot.framework
+        if not framework.has_barriers or job not in snapshot.jobs:
+            return None
+        settings = snapshot.jobs[job].settings
+        on_one = settings.run_on == "one"
+        gated = on_one and framework.leader_election
+        is_covered = on_one and self.placement.covers(job, framework.active_datacenter)
+        return (barriers.of_gate(self.term, job, run) if gated else None) or barriers.of_datacenter(
+            framework, is_covered=is_covered, may_resume=settings.recover != "no"
+        )
 
     def emit(
         self,
@@ -190,6 +221,8 @@ class Node:
     def obstacle(self, run: LiveRun) -> str | None:
         if self.lease.overdue:
             return "the lease is overdue"
+        if barrier := self.barrier(run.record.job, run.record):
+            return barrier.reason
         if self.abandoned and self.abandoned[run.record.job] >= MAX_ABANDONED:
             return "too many of its threads hang"
         return None if run.executor == "thread" else self.executor(run).obstacle()

@@ -19,6 +19,11 @@ class Placement(NamedTuple):
     """The live nodes."""
     elsewhere: frozenset[str] = frozenset()
     """The jobs that prefer another node."""
+    offered: frozenset[tuple[str | None, str]] = frozenset()
+    """Each datacenter with each job that a node there offers, if there are several nodes."""
+
+    def covers(self, job: str, active_datacenter: str | None) -> bool:
+        return (active_datacenter, job) in self.offered or (None, job) in self.offered
 
 
 def preferred_nodes(offers: Mapping[str, Collection[str]]) -> dict[str, str]:

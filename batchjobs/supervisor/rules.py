@@ -75,8 +75,8 @@ def refusal(job: JobRecord, run: RunRecord) -> str | None:
 def startable(job: JobRecord) -> Iterator[RunRecord]:
     """The waiting runs that need not wait for another."""
     if job.dedup != "run-concurrent":
-        if all(run.state is not RunState.RUNNING for run in job.runs):
-            yield from job.runs[:1]
+        if job.runs and RunState.RUNNING not in [run.state for run in job.runs]:
+            yield job.runs[0]
         return
     in_order_ahead = False
     for run in job.runs:

@@ -51,6 +51,8 @@ def publish(node: Node, jobs: Collection[str], mode: Mode) -> None:
                         changed_triggers += triggers
             catalog.save_jobs(tx, changed_jobs)
             catalog.save_triggers(tx, changed_triggers)
+            if changed_jobs:
+                catalog.count_edit(tx)
 
 
 def _is_ours_to_write(old: JobRecord | None, definition: JobDefinition, mode: Mode) -> bool:

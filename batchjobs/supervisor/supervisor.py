@@ -4,12 +4,14 @@ import contextlib
 import threading
 import time
 
+from batchjobs.cluster import open_gate
 from batchjobs.errors import StoreError
 from batchjobs.jobs.stop import SHUTDOWN
 from batchjobs.model.events import EventKind
 from batchjobs.store import catalog, history, leases, runs
 from batchjobs.supervisor import roster, schedules, tuner
 from batchjobs.supervisor.dispatcher import Dispatcher
+from batchjobs.supervisor.gatekeeper import Gatekeeper, doubt
 from batchjobs.supervisor.janitor import Janitor
 from batchjobs.supervisor.keeper import Keeper
 from batchjobs.supervisor.membership import Membership
@@ -25,6 +27,7 @@ _SWEEP_SECONDS = 0.2
 
 
 def start(node: Node) -> None:
+    node.gate = open_gate(node.snapshot.framework, node.id, lambda: doubt(node))
     if node.tuner.ref is None:
         tuner.start(node)
     with node.roster_lock:
@@ -38,6 +41,8 @@ def start(node: Node) -> None:
     Keeper.start(node, node.keeper, membership)
     Janitor.start(node, node.janitor)
     Publisher.start(node, node.publisher)
+    if node.gate is not None:
+        Gatekeeper.start(node, node.gatekeeper)
 
 
 class Shutdown:
@@ -100,7 +105,7 @@ class Shutdown:
         node.emit(EventKind.SHUTDOWN)
         node.closed.set()
         posts = node.dispatcher, node.watcher, node.keeper, node.janitor, node.notifier
-        for post in (*posts, node.tuner, node.publisher):
+        for post in (node.gatekeeper, *posts, node.tuner, node.publisher):
             post.tell(WAKE)
             if post.thread is not None:
                 post.thread.join(max(0, self._deadline - time.monotonic()))

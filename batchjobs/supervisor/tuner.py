@@ -58,7 +58,8 @@ def _apply(node: Node) -> tuple[Snapshot, Snapshot]:
     for job in changed:
         for run in node.live.get(job, {}).copy().values():
             node.steer(run)
-    node.dispatcher.tell(Visit(changed))
+    has_moved = old.framework.active_datacenter != new.framework.active_datacenter
+    node.dispatcher.tell(Visit(None if has_moved else changed))
     # Any job may have a trigger that was added at run time and names a calendar.
     node.publisher.tell(WAKE if old.calendars == new.calendars else Visit(new.jobs))
     return old, new

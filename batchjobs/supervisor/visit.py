@@ -9,6 +9,7 @@ from batchjobs.model.info import RunState
 from batchjobs.model.records import RunRecord
 from batchjobs.store import Transaction, catalog
 from batchjobs.store.catalog import JobRecord, TriggerRecord
+from batchjobs.store.job_cache import JobCache
 from batchjobs.supervisor import everywhere, placement, rules
 from batchjobs.supervisor.changes import Changes
 from batchjobs.supervisor.node import Node
@@ -24,7 +25,7 @@ _AT_ONCE = timedelta(0)
 
 
 class Visit:
-    """Reads the jobs afresh and trusts nothing else, so it is safe to repeat and to race."""
+    """Goes by the jobs as stored and by nothing else, so it is safe to repeat and to race."""
 
     def __init__(
         self,
@@ -33,12 +34,16 @@ class Visit:
         ended: Collection[LiveRun],
         room: int,
         deferred: Mapping[str, Deferred],
+        cache: JobCache,
     ) -> None:
         self._node = node
         self.snapshot, self.definitions = node.roster()
-        self._standby = not node.takes_work or node.lease.overdue
+        self._unpublished = node.unpublished
+        self._standby = not node.is_willing or node.lease.overdue
         self._placement = node.placement
+        self._has_barriers = self.snapshot.framework.has_barriers
         self._deferred_before = deferred
+        self._conditions: dict[str, rules.Conditions] = {}
         self._busy_here = {run.record.job for run in ended}
         self.due: dict[str, Due] = {}
         self.waiting: dict[str, Place] = {}
@@ -48,29 +53,40 @@ class Visit:
         self.resumed: set[str] = set()
         with node.store.write() as tx:
             self.changes = Changes(node.clock.now())
-            self._all_paused = catalog.app_state(tx)[1]
-            self.jobs = self._load(tx, names)
+            _, self._all_paused, edits = catalog.app_state_and_edits(tx)
+            self.jobs = cache.take(tx, names, edits)
+            self._see_own_triggers(tx)
             for run in ended:
                 self._record_end(run)
             ours = [job for job in self.jobs.values() if self._is_ours(job)]
             for job in ours:
                 self._claim(job)
                 self.changes.remove_if_spent(job)
-            self._start([entry for job in ours for entry in self._ready(job)], room)
-            self.changes.write(tx)
+            self._start([entry for job in ours if job.runs for entry in self._ready(job)], room)
+            edits += self.changes.write(tx)
+        # A run that leaves the backlog does so in the store alone.
+        plain = (job for job in ours if not (job.everywhere or job.removed))
+        cache.put_back((job for job in plain if job.job not in self.changes.released), edits)
 
     def verdict(self, job: JobRecord, subject: TriggerRecord | RunRecord) -> rules.Verdict:
-        do_process = self.snapshot.jobs[job.job].settings.do_process
-        conditions = rules.Conditions(do_process, self._all_paused, self._standby)
+        name = job.job
+        if (conditions := self._conditions.get(name)) is None:
+            do_process = self.snapshot.jobs[name].settings.do_process
+            unpublished = rules.UNPUBLISHED if name in self._unpublished else None
+            unsettled = self.snapshot.obstacle(name) or unpublished
+            conditions = rules.Conditions(do_process, self._all_paused, self._standby, unsettled)
+            self._conditions[name] = conditions
+        if self._has_barriers:
+            run = subject if isinstance(subject, RunRecord) else None
+            conditions = conditions._replace(barrier=self._node.barrier(name, run))
         return rules.verdict(conditions, job, subject)
 
-    def _load(self, tx: Transaction, names: Collection[str]) -> dict[str, JobRecord]:
-        node, jobs = self._node, catalog.load(tx, names)
+    def _see_own_triggers(self, tx: Transaction) -> None:
+        node, jobs = self._node, self.jobs
         if on_all := [name for name, job in jobs.items() if job.everywhere and self._is_ours(job)]:
             for name, own in catalog.own_triggers_of(tx, node.id, on_all).items():
                 members = self._placement.members
                 jobs[name] = everywhere.as_seen_by(node.id, jobs[name], own, members, self.changes)
-        return jobs
 
     def _is_ours(self, job: JobRecord) -> bool:
         """Not while our idea of it is out of date; the keeper is about to bring the new one."""
@@ -89,8 +105,8 @@ class Visit:
         assert live.outcome is not None
         job, held = self.jobs.get(live.record.job), live.record
         for run in job.runs if job else ():
-            if job and run.id == held.id and run.token == held.token:
-                self.changes.end(job, run, live.outcome)
+            if job and run.id == held.id and run.token == live.token:
+                self.changes.end(job, run, live.outcome, held.progress)
                 self.left.append(run)
                 return
 

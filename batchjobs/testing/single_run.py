@@ -88,7 +88,7 @@ def _run(
     finally:
         node.loop.close()
         node.store.backend.engine.dispose()
-    info = live.conclude().info()
+    info = live.final_info()
     if isinstance(node.last_error, KeyboardInterrupt):
         raise node.last_error
     if options.get("raise_errors") and (info.state is RunState.FAILED or info.traceback):

@@ -1,0 +1,115 @@
+"""Keeps the gate's state of each job equal to the store's, for one term."""
+
+from collections.abc import Collection
+from itertools import islice
+
+from pydantic import ValidationError
+
+from batchjobs.cluster import Gate
+from batchjobs.cluster.state import ALL_JOBS, JobState
+from batchjobs.errors import GateError
+from batchjobs.store import Transaction, catalog
+from batchjobs.supervisor import adoption
+from batchjobs.supervisor.changes import Changes
+from batchjobs.supervisor.messages import Visit
+from batchjobs.supervisor.node import Node
+from batchjobs.supervisor.term import Term
+
+UNREADABLE = "gate state"
+_JOBS_PER_STEP = 250
+
+
+class Mirror:
+    """No call to the gate is made inside a transaction of the store."""
+
+    def __init__(self, node: Node, gate: Gate, term: Term) -> None:
+        self._node, self._gate, self.term = node, gate, term
+        self.stale = dict.fromkeys(node.definitions)
+        """The jobs that may have changed. They stay here until the gate has them."""
+        self.unreadable: set[str] = set()
+        self._adopted: set[str] = set()
+        self._written: dict[str, bytes] = {}
+
+    def step(self) -> None:
+        names = list(islice(self.stale, _JOBS_PER_STEP))
+        if new := {name for name in (ALL_JOBS, *names) if self._is_to_adopt(name)}:
+            self._adopt(new)
+        self._publish(self._adopted.intersection(names))
+        for name in names:
+            del self.stale[name]
+
+    def look_at_everything(self) -> None:
+        self.stale.update(dict.fromkeys([*self._node.definitions, *self._adopted]))
+
+    def _is_to_adopt(self, name: str) -> bool:
+        """Not before its runs of an earlier term have ended: one may yet finish its slot."""
+        config = self._node.snapshot.jobs.get(name)
+        is_gated = name == ALL_JOBS or (config is not None and config.settings.run_on == "one")
+        return is_gated and name not in self._adopted and name not in self._node.live
+
+    def _adopt(self, names: Collection[str]) -> None:
+        node, values = self._node, self._gate.read(names)
+        self.unreadable.difference_update(names)
+        states = self._parsed(values)
+        readable = set(names) - self.unreadable
+        with node.store.write() as tx:
+            if self.term.is_over:  # the next leader may share this store
+                return
+            changes, configs = Changes(node.clock.now()), node.snapshot.jobs
+            jobs = catalog.load(tx, readable & configs.keys())
+            for name, job in jobs.items():
+                if (state := states.get(name)) and not job.removed:
+                    self._warn_if_resumed(job.key, job.paused or job.cancelled, state)
+                    adoption.adopt(tx, changes, job, state, configs[name].settings)
+            if state := states.get(ALL_JOBS):
+                self._warn_if_resumed("Everything", _is_all_paused(tx), state)
+                catalog.pause_all(tx, state.paused)
+            changes.write(tx)
+        node.report(changes)
+        self._adopted.update(jobs, {ALL_JOBS})
+        self._written.update(values)
+
+    def _parsed(self, values: dict[str, bytes]) -> dict[str, JobState]:
+        states = {}
+        for name, value in values.items():
+            try:
+                states[name] = JobState.model_validate_json(value)
+            except ValidationError:
+                if name == ALL_JOBS:
+                    raise GateError(f"The gate's state {name!r} is damaged; delete it") from None
+                self.unreadable.add(name)
+        text = "{} is held, as its state in the gate is damaged. Repair or delete that key."
+        self._node.problems.replace(UNREADABLE, map(text.format, self.unreadable))
+        return states
+
+    def _warn_if_resumed(self, what: str, was_stopped: bool, state: JobState) -> None:
+        if was_stopped and not (state.paused or state.cancelled):
+            self._node.log.warning(f"{what} is resumed here, as the last leader had it running.")
+
+    def _publish(self, names: Collection[str]) -> None:
+        with self._node.store.read() as tx:
+            states = {name: adoption.state_of(job) for name, job in catalog.load(tx, names).items()}
+            states[ALL_JOBS] = JobState(paused=_is_all_paused(tx))
+        # After the read: a run that the end of the term has cancelled would pass for finished.
+        if self.term.is_over:
+            return
+        values = {name: state.model_dump_json().encode() for name, state in states.items()}
+        # Forgotten first, as nobody knows what a failed write has left.
+        self._gate.write({n: v for n, v in values.items() if self._written.pop(n, None) != v})
+        self._written.update(values)
+        del states[ALL_JOBS]
+        self._admit(states)
+
+    def _admit(self, states: dict[str, JobState]) -> None:
+        admitted, freed = self.term.admitted, []
+        for name, state in states.items():
+            runs = frozenset(slot.run for slot in state.unfinished)
+            if name not in admitted or runs - admitted[name]:
+                freed.append(name)
+            admitted[name] = runs
+        if freed:
+            self._node.dispatcher.tell(Visit(freed))
+
+
+def _is_all_paused(tx: Transaction) -> bool:
+    return catalog.app_state(tx)[1]
