@@ -46,6 +46,10 @@ def missing_extra(feature: str, extra: str) -> str:
     return f'{feature} needs the extra {extra!r}. In a clone of batchjobs: pip install ".[{extra}]"'
 
 
+class GateError(BatchJobsError):
+    """The server that holds the leader election cannot be reached, or turned a request down."""
+
+
 class ConsulError(BatchJobsError):
     """Consul cannot be reached, or turned a request down."""
 

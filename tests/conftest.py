@@ -9,7 +9,7 @@ from batchjobs import ScheduledJobsStarter
 from batchjobs.testing import ManualClock
 from tests.servers.postgres import Postgres
 
-pytest_plugins = ["tests.servers.consul"]
+pytest_plugins = ["tests.servers.consul", "tests.servers.zookeeper"]
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
