@@ -13,7 +13,7 @@ from batchjobs.cli.exits import UsageError
 from batchjobs.cli.options import App, Data, Json, Module, Settings, Store, read_data, sources
 
 if TYPE_CHECKING:
-    from batchjobs.scheduler.visitors import SingleRun
+    from batchjobs import RunHandle, Scheduler
 
 
 def run(
@@ -30,40 +30,32 @@ def run(
     """Run a module's jobs on their schedules, until SIGTERM or Ctrl-C."""
     from batchjobs import starter
     from batchjobs.cli import program
+    from batchjobs.scheduler.life_cycle import catching
 
     if once is None and (data or as_json):
         raise UsageError("--data and --json go with --once.")
     given = sources(app, store, settings)
     with following.keeping_stdout_clear(as_json):
         name, jobs, bindings = program.load(module).with_bindings_made()
-        with _logging():
+        # Signals are caught before any job starts, so that an early one is no crash.
+        with _logging(), catching(signal.SIGTERM, signal.SIGINT) as caught:
             if once is None:
-                with starter.ScheduledJobsStarter.init(
-                    name,
-                    jobs,
-                    bindings.value,
-                    make_bindings=bindings.make,
-                    settings=given,
-                    start=False,
-                ) as scheduler:
-                    scheduler.wait(start=True)
+                starter.ScheduledJobsStarter.init(
+                    name, jobs, bindings.value, make_bindings=bindings.make, settings=given
+                )._wait_for(caught)
                 return
             with starter.for_single_run(name, jobs, once, bindings, given) as single:
-                run_id = _see_through(single, once, data)
-    following.conclude(single.run(run_id), as_json)
+                handle = single.run_here(once, read_data(data))
+                _see_through(single, handle, caught)
+    following.conclude(single.run(handle.id), as_json)
 
 
-def _see_through(scheduler: "SingleRun", key: str, data: str | None) -> str:
-    from batchjobs.scheduler.life_cycle import catching
-
-    with catching(signal.SIGTERM, signal.SIGINT) as caught:
-        handle = scheduler.run_here(key, read_data(data))
-        if not following.follow(scheduler, handle, until=lambda: bool(caught)).state.finished:
-            # Left interrupted, it would wait for a node and keep later runs out meanwhile.
-            output.warn("Cancelling the run. Send the signal again to stop now.")
-            handle.cancel()
-            following.follow(scheduler, handle)
-    return handle.id
+def _see_through(scheduler: "Scheduler", handle: "RunHandle", caught: list[signal.Signals]) -> None:
+    if not following.follow(scheduler, handle, until=lambda: bool(caught)).state.finished:
+        # Left interrupted, it would wait for a node and keep later runs out meanwhile.
+        output.warn("Cancelling the run after the batches in flight.")
+        handle.cancel()
+        following.follow(scheduler, handle)
 
 
 class _Handler(logging.Handler):

@@ -120,8 +120,8 @@ def resume(
         else:
             scheduler.resume_trigger(key, trigger)
         output.say(f"Resumed {subject}.")
-        if key is not None and (job := scheduler.job(key)).paused:
-            wider = "--all" if trigger is None else f"{job.key}, or --all"
+        if key is not None and scheduler.job(key).paused:
+            wider = "--all" if scheduler.all_paused() else key
             output.warn(f"A wider pause still holds it. To end that: batchjobs resume {wider}")
 
 
@@ -200,5 +200,5 @@ def _report(
 def _warn_if_nobody_runs(scheduler: "Scheduler", key: str) -> None:
     if not any(node.alive for node in scheduler.nodes(key)):
         output.warn(f"No live node offers to run {key}, so it waits until one does.")
-    elif scheduler.job(key).paused:
-        output.warn(f"{key} is paused. If that is by `pause --all`, it waits for `resume --all`.")
+    elif scheduler.all_paused():
+        output.warn("Everything is paused, so it waits for: batchjobs resume --all")

@@ -124,22 +124,20 @@ class LifeCycle:
         """`shutdown` for a coroutine. The loop stays free for the jobs' async hooks."""
         await asyncio.to_thread(self.shutdown, timeout)
 
-    def wait(self, *, start: bool = False) -> None:
-        """Block until SIGTERM, Ctrl-C or `shutdown()`, then shut down cleanly.
-
-        With `start`, it first calls `start()`, with the signals already being caught.
-        """
-        node = self._node
-        if node.would_block_jobs():
+    def wait(self) -> None:
+        """Block until SIGTERM, Ctrl-C or `shutdown()`, then shut down cleanly."""
+        if self._node.would_block_jobs():
             self._refuse_to_block("wait()", "async with scheduler: await your_stop_event.wait()")
         with catching(signal.SIGTERM, signal.SIGINT) as caught:
-            if start:
-                self.start()
-            while not caught and not node.closed.wait(_SIGNAL_POLL):
-                pass
-            if caught:
-                node.log.info(f"Got {caught[0].name}; shutting down. Send it again to stop now.")
-            self.shutdown()
+            self._wait_for(caught)
+
+    def _wait_for(self, caught: list[signal.Signals]) -> None:
+        node = self._node
+        while not caught and not node.closed.wait(_SIGNAL_POLL):
+            pass
+        if caught:
+            node.log.info(f"Got {caught[0].name}; shutting down. Send it again to stop now.")
+        self.shutdown()
 
     def __enter__(self) -> Self:
         if self._node.would_block_jobs():

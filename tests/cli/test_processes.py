@@ -33,7 +33,7 @@ def test_a_second_process_controls_a_running_scheduler(cli, shop):
 
         Path("locked").unlink()
         cli("pause", "--all")
-        cli("retry", failed["id"], "--timeout", "200ms", code=4)
+        assert "paused" in cli("retry", failed["id"], "--timeout", "200ms", code=4).stderr
         cli("resume", "--all")
         assert any("succeeded, 1 of 1" in line for line in server.stderr)
         assert f"-{server.pid}-" not in cli.json("run", "shop", "--once", "export")["node"]
