@@ -37,12 +37,13 @@ class Membership:
     def _renew(self, jobs: list[str], is_new: bool) -> None:
         """Runs that were taken meanwhile are stopped before any may go on under the new lease."""
         node, mark = self._node, Lease.mark()
-        live, length = node.live_runs(), node.snapshot.framework.lease
+        length = node.snapshot.framework.lease
         node.store.backend.appear(node.id)
         with node.store.write() as tx:
             if is_new or not leases.renew(tx, node.id, length):
                 datacenter = node.snapshot.framework.datacenter
                 leases.offer(tx, node.id, length, jobs, catalog.revise(tx), datacenter)
+            live = node.live_runs()  # only now: one may have begun as we waited for our turn
             tokens = {run_id: token for run_id, _, _, token in runs.owned(tx)} if live else {}
         for run in live:
             if tokens.get(run.record.id) != run.token:

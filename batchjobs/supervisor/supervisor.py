@@ -9,7 +9,7 @@ from batchjobs.errors import StoreError
 from batchjobs.jobs.stop import SHUTDOWN
 from batchjobs.model.events import EventKind
 from batchjobs.store import catalog, history, leases, runs
-from batchjobs.supervisor import roster, schedules, tuner
+from batchjobs.supervisor import roster, schedules, takeover, tuner
 from batchjobs.supervisor.dispatcher import Dispatcher
 from batchjobs.supervisor.gatekeeper import Gatekeeper, doubt
 from batchjobs.supervisor.janitor import Janitor
@@ -113,6 +113,7 @@ class Shutdown:
     def _sign_off(self) -> None:
         node = self._node
         with node.store.write() as tx:
+            takeover.free_runs_never_begun(node, tx)
             # With a run still in our name, the row must stay for others to find us dead.
             if all(holder != node.id for _, _, holder, _ in runs.owned(tx)):
                 leases.remove(tx, [node.id])

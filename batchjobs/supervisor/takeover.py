@@ -1,5 +1,6 @@
-"""Frees the runs of nodes that have died."""
+"""Frees the runs of nodes that have died or are leaving."""
 
+from batchjobs.jobs.stop import SHUTDOWN
 from batchjobs.model.info import RunState
 from batchjobs.settings import JobSettings
 from batchjobs.store import Transaction, catalog, leases, runs
@@ -30,6 +31,18 @@ def free_runs_of_the_dead(node: Node) -> None:
     for gone in forgotten:
         node.store.backend.vanish(gone)
     node.report(changes)
+
+
+def free_runs_never_begun(node: Node, tx: Transaction) -> None:
+    """Those that are ours by a commit whose answer was lost."""
+    ours = [(run_id, job) for run_id, job, holder, _ in runs.owned(tx) if holder == node.id]
+    unbegun = {run_id: job for run_id, job in ours if run_id not in node.live.get(job, ())}
+    if unbegun:
+        changes = Changes(node.clock.now())
+        for job in catalog.load(tx, set(unbegun.values())).values():
+            for run in [run for run in job.runs if run.id in unbegun]:
+                changes.end(job, run, SHUTDOWN, run.progress)
+        changes.write(tx)
 
 
 def _to_clear(node: Node, tx: Transaction) -> tuple[dict[str, set[str]], set[str]]:

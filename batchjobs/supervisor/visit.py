@@ -39,7 +39,6 @@ class Visit:
         self._node = node
         self.snapshot, self.definitions = node.roster()
         self._unpublished = node.unpublished
-        self._standby = not node.is_willing or node.lease.overdue
         self._placement = node.placement
         self._has_barriers = self.snapshot.framework.has_barriers
         self._deferred_before = deferred
@@ -52,6 +51,8 @@ class Visit:
         """Runs that left this node, as recorded."""
         self.resumed: set[str] = set()
         with node.store.write() as tx:
+            # In here, where no other node can be giving this one up for dead.
+            self._standby = not node.is_willing or node.lease.overdue
             self.changes = Changes(node.clock.now())
             _, self._all_paused, edits = catalog.app_state_and_edits(tx)
             self.jobs = cache.take(tx, names, edits)

@@ -1,13 +1,17 @@
-"""A write whose answer comes late, when the lease has run out."""
+"""Writes that outlast the lease, or whose answer never comes."""
 
 import threading
+from datetime import timedelta
 
 import pytest
 
+from batchjobs import Once, StoreError
 from batchjobs.jobs.live_run import LiveRun
+from batchjobs.store import Store
 from batchjobs.store.ledger import StoreLedger
 from batchjobs.supervisor.lease import Lease
-from tests.support import batch_job, eventually
+from batchjobs.supervisor.visit import Visit
+from tests.support import T0, batch_job, eventually, minutes, recorder, states
 
 
 @pytest.fixture
@@ -42,3 +46,39 @@ def test_no_batch_follows_a_write_that_outlasted_the_lease(
     assert done == [0]
     overdue.clear()
     assert (handle.wait(10).state, done) == ("succeeded", [0, 1])
+
+
+def test_a_node_whose_lease_runs_out_on_its_way_into_a_transaction_starts_no_run(
+    start, clock, monkeypatch, overdue
+):
+    """The others may have forgotten it by then, and would not free the run if it died."""
+    scheduler, write = start(recorder([], Once(T0 + timedelta(minutes=1)))), Store.write
+
+    def stall(store, **options):
+        if threading.current_thread().name == "batchjobs-dispatcher":
+            overdue.set()
+        return write(store, **options)
+
+    monkeypatch.setattr(Store, "write", stall)
+    clock.advance("1 minute")
+    assert overdue.is_set()
+    assert states(scheduler, "tick") == []
+
+
+def test_a_shutdown_hands_over_a_run_whose_claim_was_never_answered(start, clock, monkeypatch):
+    slots, claimed, visit = [], threading.Event(), Visit.__init__
+    tick = recorder(slots, Once(T0 + timedelta(minutes=1)), recover="no")
+    first = start(tick)
+
+    def lose_the_answer(*arguments):
+        visit(*arguments)
+        claimed.set()
+        raise StoreError("the connection was cut")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Visit, "__init__", lose_the_answer)
+        clock.advance("1 minute")
+        assert claimed.wait(10)
+        first.shutdown()
+    assert states(first, "tick") == ["interrupted"]
+    assert (states(start(tick), "tick"), minutes(slots)) == (["succeeded"], [1])
