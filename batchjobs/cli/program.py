@@ -93,7 +93,7 @@ def _is_own_function(value: object, module: ModuleType) -> bool:
     """`job(imported_function)` is made here; a job that was imported whole is not."""
     if not isinstance(value, FunctionJob):
         return False
-    home = sys.modules.get(value.actor.__module__, module)
+    home = sys.modules.get(value.__module__, module)
     return home is module or all(other is not value for other in vars(home).values())
 
 

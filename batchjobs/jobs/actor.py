@@ -2,6 +2,7 @@
 
 import queue
 import re
+import threading
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, ClassVar, Generic, Self, cast
 
@@ -12,6 +13,7 @@ from batchjobs.jobs.context import RunContext
 from batchjobs.jobs.opening import execute_once
 from batchjobs.jobs.worker import Worker
 from batchjobs.model.info import RunInfo
+from batchjobs.model.records import new_id
 from batchjobs.settings import JobSettings
 from batchjobs.triggers import Trigger
 
@@ -40,6 +42,13 @@ class ScheduledJobActor(pykka.ThreadingActor, Generic[SettingsT, BindingsT]):
     _fetches: ClassVar[bool] = False
     _worker: Worker | None = None
 
+    def __init__(self, *_args: Any, **_kwargs: Any) -> None:
+        # As pykka's, without its uuid4, which lets go of the GIL and costs more than all the rest.
+        self.actor_urn = f"urn:batchjobs:{new_id()}"
+        self.actor_inbox = queue.SimpleQueue()
+        self.actor_stopped = threading.Event()
+        self._actor_ref = pykka.ActorRef(self)
+
     @classmethod
     def create(cls, bindings: BindingsT) -> Self | Awaitable[Self]:
         """Make the actor for one run. Override it if `__init__` takes arguments."""
@@ -66,7 +75,7 @@ class ScheduledJobActor(pykka.ThreadingActor, Generic[SettingsT, BindingsT]):
     def _serve(self, worker: Worker, work: Callable[[], None]) -> None:
         """Live out this actor's life on the calling thread, which is reused."""
         if "_actor_ref" not in vars(self):  # a dataclass, or an __init__ without super()
-            pykka.Actor.__init__(self)
+            ScheduledJobActor.__init__(self)
         self._worker = worker
         pykka.ActorRegistry.register(self.actor_ref)
         self.actor_ref.tell(_Work(work))
@@ -92,10 +101,6 @@ class ScheduledJobActor(pykka.ThreadingActor, Generic[SettingsT, BindingsT]):
             return super()._stop()
         pykka.ActorRegistry.unregister(self.actor_ref)
         return self.actor_stopped.set()
-
-    @staticmethod
-    def _create_actor_inbox() -> Any:
-        return queue.SimpleQueue()
 
 
 class _Work:

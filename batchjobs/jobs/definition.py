@@ -13,22 +13,23 @@ from batchjobs.errors import JobError
 from batchjobs.jobs.actor import ScheduledJobActor
 from batchjobs.jobs.batch_actor import BatchProcessActor
 from batchjobs.jobs.codec import Codec
-from batchjobs.jobs.function import FunctionJob
+from batchjobs.jobs.function import FunctionActor, FunctionJob
 from batchjobs.settings import Declared, JobSettings, normal_key
 from batchjobs.triggers import Trigger
 
 Job: TypeAlias = type[ScheduledJobActor[Any, Any]] | FunctionJob[..., Any]
 
-_KEY = re.compile(r"(?:[^/\x00-\x1f]{1,200}/)?[^/\x00-\x1f]{1,200}")
+_KEY = re.compile(r"(?:[^/]{1,200}/)?[^/]{1,200}")
+_OUR_BASES = frozenset(BatchProcessActor.__mro__)
 _CALLED_ONCE = (
     *("create", "on_start", "execute", "process_batch", "batch_recover", "commit_batch"),
     *("on_run_end", "on_stop"),
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class JobDefinition:
-    actor: type[ScheduledJobActor[Any, Any]]
+    source: Job
     declared: Declared
     stored: str | None = None
     """The stored definition that it came from, if it was defined as data."""
@@ -36,30 +37,38 @@ class JobDefinition:
     """At run time, so not by `init`."""
 
     @property
-    def path(self) -> str:
-        return f"{self.actor.__module__}.{self.actor.__qualname__}"
-
-    @functools.cached_property
-    def codec(self) -> Codec:
-        return Codec(_batch_type(self.actor))
+    def actor(self) -> type[ScheduledJobActor[Any, Any]]:
+        return FunctionActor if isinstance(self.source, FunctionJob) else self.source
 
     @property
-    def source(self) -> Job:
-        """The job as it can be sent to another process."""
-        return getattr(self.actor, "_function_job", self.actor)
+    def path(self) -> str:
+        return f"{self.source.__module__}.{self.source.__name__}"
 
-    @functools.cached_property
+    @property
+    def codec(self) -> Codec:
+        return _codec(self.actor)
+
+    @property
     def own_hooks(self) -> frozenset[str]:
-        """Those of the optional hooks that it defines. The others need no call."""
-        hooks = ("on_start", "on_stop", "on_run_end")
-        return frozenset(
-            h for h in hooks if getattr(self.actor, h) is not getattr(ScheduledJobActor, h)
-        )
+        return _own_hooks(self.actor)
 
     @property
     def is_async(self) -> bool:
-        hooks = (getattr(self.actor, name, None) for name in (*_CALLED_ONCE, "fetch_all_batches"))
+        hooks = [getattr(self.source, name, None) for name in (*_CALLED_ONCE, "fetch_all_batches")]
+        hooks += [self.source.call] if isinstance(self.source, FunctionJob) else []
         return any(inspect.iscoroutinefunction(h) or inspect.isasyncgenfunction(h) for h in hooks)
+
+
+@functools.lru_cache(maxsize=4096)
+def _codec(actor: type) -> Codec:
+    return Codec(_batch_type(actor))
+
+
+@functools.lru_cache(maxsize=4096)
+def _own_hooks(actor: type) -> frozenset[str]:
+    """Those of the optional hooks that it defines. The others need no call."""
+    hooks = ("on_start", "on_stop", "on_run_end")
+    return frozenset(h for h in hooks if getattr(actor, h) is not getattr(ScheduledJobActor, h))
 
 
 def define_all(jobs: Iterable[object], *, added: bool = False) -> dict[str, JobDefinition]:
@@ -72,25 +81,27 @@ def define_all(jobs: Iterable[object], *, added: bool = False) -> dict[str, JobD
         first = definitions.setdefault(normal_key(key), definition)
         if first is not definition:
             raise JobError(
-                f"{first.actor.__name__} and {definition.actor.__name__} both have the key "
+                f"{first.source.__name__} and {definition.source.__name__} both have the key "
                 f"{key!r} (case and -/_ do not count). Give one of them another `key`."
             )
     return definitions
 
 
 def define(job: object, *, added: bool = False) -> JobDefinition:
-    actor, settings = (job.actor, job.settings) if isinstance(job, FunctionJob) else (job, {})
-    if not (isinstance(actor, type) and issubclass(actor, ScheduledJobActor)):
+    if isinstance(job, FunctionJob):
+        _check_returns(job.__name__, job.call)
+        model, settings = JobSettings, job.settings
+    elif isinstance(job, type) and issubclass(job, ScheduledJobActor):
+        _check_hooks(job)
+        model, settings = _settings_model(job), {}
+    else:
         raise JobError(
             f"{job!r} is not a job. Pass a subclass of BatchProcessActor or ScheduledJobActor "
             "(the class, not an instance), or wrap a function with job()."
         )
-    check_key(actor.key)
-    _check_hooks(actor)
-    declared = Declared(
-        actor.key, _settings_model(actor), as_triggers(actor.schedule, actor.key), settings
-    )
-    return JobDefinition(actor, declared, added=added)
+    check_key(job.key)
+    declared = Declared(job.key, model, as_triggers(job.schedule, job.key), settings)
+    return JobDefinition(job, declared, added=added)
 
 
 def name_taken(key: str) -> JobError:
@@ -98,7 +109,9 @@ def name_taken(key: str) -> JobError:
 
 
 def check_key(key: object) -> None:
-    if not (isinstance(key, str) and _KEY.fullmatch(key) and key == key.strip()):
+    if not (
+        isinstance(key, str) and _KEY.fullmatch(key) and key.isprintable() and key == key.strip()
+    ):
         raise JobError(
             f"{key!r} cannot be a job's key. Use 'name' or 'group/name', "
             "each of 1 to 200 printable characters."
@@ -106,27 +119,27 @@ def check_key(key: object) -> None:
 
 
 def _check_hooks(actor: type[ScheduledJobActor[Any, Any]]) -> None:
-    name = actor.__name__
+    name, members = actor.__name__, dict[str, Any]()
+    for base in reversed(actor.__mro__):
+        if base not in _OUR_BASES:
+            members.update(vars(base))
     for hook in actor._required_hooks:
-        if not _overrides(actor, hook):
+        if hook not in members:
             raise JobError(f"{name} has no {hook}(). Add that method.")
-    if "execute" not in actor._required_hooks and _overrides(actor, "execute"):
+    if "execute" not in actor._required_hooks and "execute" in members:
         raise JobError(
             f"{name}.execute() would never be called, as batches are its work. "
             "Move the code to on_start() or on_run_end()."
         )
-    for hook in _CALLED_ONCE:
-        method = getattr(actor, hook, None)
-        if inspect.isgeneratorfunction(method) or inspect.isasyncgenfunction(method):
-            raise JobError(f"{name}.{hook}() has a `yield`, so it would never run. Use `return`.")
-    for attribute in ("run", "settings", "bindings"):
-        if hasattr(actor, attribute):
-            raise JobError(f"{name} defines `{attribute}`, which batchjobs sets. Rename it.")
+    for hook in members.keys() & _CALLED_ONCE:
+        _check_returns(f"{name}.{hook}", getattr(actor, hook))
+    for attribute in members.keys() & {"run", "settings", "bindings"}:
+        raise JobError(f"{name} defines `{attribute}`, which batchjobs sets. Rename it.")
 
 
-def _overrides(actor: type, hook: str) -> bool:
-    owner = next(base for base in actor.__mro__ if hook in vars(base))
-    return owner not in (ScheduledJobActor, BatchProcessActor)
+def _check_returns(name: str, hook: object) -> None:
+    if inspect.isgeneratorfunction(hook) or inspect.isasyncgenfunction(hook):
+        raise JobError(f"{name}() has a `yield`, so it would never run. Use `return`.")
 
 
 def as_triggers(given: object, key: str) -> list[Trigger]:

@@ -14,42 +14,54 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
+class FunctionActor(ScheduledJobActor):
+    """The actor of every function job. A class for each would cost kilobytes."""
+
+
 class FunctionJob(Generic[P, R]):
     """A job made by `job()`. Calling it still calls the function."""
+
+    __name__: str
 
     def __init__(
         self,
         function: Callable[P, R],
-        actor: type[ScheduledJobActor],
+        call: "functools.partial[R]",
+        key: str,
+        schedule: Trigger | Sequence[Trigger] | None,
         settings: Mapping[str, Any],
     ) -> None:
+        self.__name__ = key
         functools.update_wrapper(self, function, updated=())
         self.function = function
-        self.actor = actor
-        self.key = actor.key
+        self.call = call
+        self.key = key
+        self.schedule = schedule
         self.settings = settings
-        actor._function_job = self  # type: ignore[attr-defined]
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
 
+    def create(self, bindings: object) -> FunctionActor:
+        actor = FunctionActor()
+        actor.execute = self.call  # type: ignore[method-assign]
+        return actor
+
     def __reduce__(self) -> Any:
         """As a decorator it has taken the function's name, by which pickle would look for it."""
-        module, name = self.actor.__module__, self.actor.__name__
+        module, name, call = self.__module__, self.__name__, self.call
         named = getattr(sys.modules.get(module), name, None)
-        call: Any = self.actor.execute
-        if isinstance(named, FunctionJob) and named.function is call.func:
+        if isinstance(named, FunctionJob) and named.call.func is call.func:
             return _rebuilt, (module, name, self.key, call.args, call.keywords)
         return self.recipe()
 
     def recipe(self) -> Any:
         """How to make it anew from its function, in the form of `__reduce__`."""
-        call: Any = self.actor.execute
-        return job, (call.func, self.key, None, call.args, call.keywords)
+        return job, (self.call.func, self.key, None, self.call.args, self.call.keywords)
 
 
 def _rebuilt(module: str, name: str, key: str, args: Any, kwargs: Any) -> "FunctionJob[..., Any]":
-    return job(getattr(importlib.import_module(module), name).function, key, None, args, kwargs)
+    return job(getattr(importlib.import_module(module), name).call.func, key, None, args, kwargs)
 
 
 @overload
@@ -90,10 +102,7 @@ def job(
     name = getattr(function, "__name__", "<lambda>")
     if key is None and name == "<lambda>":
         raise JobError(f"{function!r} has no name to use as a key. Give it one: job(..., key=...).")
-    members = {
-        "__module__": getattr(function, "__module__", None),
-        "key": name.replace("_", "-").strip("-") if key is None else key,
-        "schedule": schedule,
-        "execute": staticmethod(functools.partial(function, *args, **(kwargs or {}))),
-    }
-    return FunctionJob(function, type(name, (ScheduledJobActor,), members), settings)
+    key = name.replace("_", "-").strip("-") if key is None else key
+    return FunctionJob(
+        function, functools.partial(function, *args, **(kwargs or {})), key, schedule, settings
+    )

@@ -94,7 +94,7 @@ class Guest:
         job, bindings = self.invitation.job, self.surroundings.bindings()
         view = context.RunContext(self)
         context.current.set(view)
-        actor = self._resolve(getattr(job, "actor", job).create, bindings)
+        actor = self._resolve(job.create, bindings)
         actor.bindings, actor.run = bindings, view
         return actor
 

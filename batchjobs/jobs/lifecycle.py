@@ -35,7 +35,7 @@ def _with_actor(worker: "Worker", task: Callable[[], object]) -> None:
 
     with _Contained(worker):
         view = worker.enter()
-        actor = _must(worker, worker.call("create", kind.create, run.host.bindings))
+        actor = _must(worker, worker.call("create", run.job.source.create, run.host.bindings))
         if not isinstance(actor, kind):
             worker.fail_run(f"create() must return a {kind.__name__}, not {type(actor).__name__}")
         actor.bindings, actor.settings, actor.run = run.host.bindings, run.settings, view

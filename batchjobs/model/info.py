@@ -63,6 +63,9 @@ class RunInfo:
     """Time spent running, without holds and interruptions."""
     node: str | None
     retry_of: str | None
+    retried_by: str | None
+    paused: bool
+    """Held by `pause_job`."""
     resumable: bool
     total: int | None
     """The number of batches; None while there is no plan."""

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import random
 import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, tzinfo
@@ -12,11 +13,16 @@ from typing import Any, NamedTuple
 from batchjobs.model.info import RunInfo, RunState
 
 _serial = itertools.count()
+# Not os.urandom, which lets go of the GIL; nor the shared generator, which a program may seed.
+_random = random.Random()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_random.seed)
 
 
 def new_id() -> str:
     """An id that is unique everywhere. It leads with the time, so that indexes grow at one end."""
-    return f"{time.time_ns() // 1_000_000:011x}{next(_serial) & 0xFFF:03x}{os.urandom(5).hex()}"
+    milliseconds, serial = time.time_ns() // 1_000_000, next(_serial) & 0xFFF
+    return f"{milliseconds:011x}{serial:03x}{_random.getrandbits(40):010x}"
 
 
 @dataclass(slots=True)
@@ -107,6 +113,8 @@ class RunRecord:
             run_time=progress.run_time,
             node=self.node,
             retry_of=self.retry_of,
+            retried_by=self.retried_by,
+            paused=self.paused and not self.state.finished,
             resumable=progress.resumable,
             total=progress.total,
             succeeded=progress.succeeded,

@@ -51,7 +51,7 @@ class JobControl(LifeCycle):
         definition.check_key(key)
         triggers = definition.as_triggers(schedule, key)
         known = node.code.get(code)
-        if known and known.actor is new.actor and normal_key(key) != code:
+        if known and known.source is new.source and normal_key(key) != code:
             stored = as_stored(code, settings)
             roster.check(node, [(key, stored.text())])
             resolved = [self._resolved(trigger) for trigger in triggers]
@@ -65,7 +65,7 @@ class JobControl(LifeCycle):
             )
             added_later = known.added if known else True
             self._add_code(
-                {normal_key(key): JobDefinition(new.actor, declared, added=added_later)}, replace
+                {normal_key(key): JobDefinition(new.source, declared, added=added_later)}, replace
             )
         return key
 

@@ -1,5 +1,6 @@
 """Every setting, with its type and default."""
 
+import re
 from datetime import timedelta
 from typing import Annotated, Literal
 
@@ -13,6 +14,7 @@ from pydantic import (
     field_validator,
 )
 
+from batchjobs.settings.addresses import split_address
 from batchjobs.settings.rates import RateLimit
 from batchjobs.settings.shapes import shape_of
 from batchjobs.triggers import Duration, parse_duration
@@ -111,6 +113,8 @@ class FrameworkSettings(_Settings):
     shutdown_timeout: Duration = timedelta(seconds=25)
     history_age: Duration = timedelta(days=30)
     history_runs: _Count = 1000
+    http_address: str | None = None
+    http_token: SecretStr | None = None
     dask_address: str | None = None
     consul_enabled: bool = False
     consul_address: str | None = None
@@ -160,6 +164,20 @@ class FrameworkSettings(_Settings):
     @classmethod
     def _warn_is_warning(cls, value: object) -> object:
         return "WARNING" if str(value).strip().upper() == "WARN" else value
+
+    @field_validator("http_address", mode="before")
+    @classmethod
+    def _an_address(cls, value: object) -> object:
+        if value is not None:
+            split_address(value := str(value).strip())
+        return value
+
+    @field_validator("http_token")
+    @classmethod
+    def _fits_a_header(cls, token: SecretStr | None) -> SecretStr | None:
+        if token is not None and not re.fullmatch(r"[!-~]+", token.get_secret_value()):
+            raise ValueError("should be ASCII text without spaces")
+        return token
 
     @field_validator("consul_watched_paths", "zookeeper_hosts", mode="before")
     @classmethod

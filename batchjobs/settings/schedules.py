@@ -18,13 +18,14 @@ TRIGGERS = "triggers"
 
 _Fields = dict[str, Any]
 _OVERLAP_KEYS = tuple(Overlap.model_fields)
+_USUAL_OVERLAP = Overlap()
 _INHERITED = {*Trigger.model_fields, "cron_dialect"}
 
 
 def build_overlap(table: Table) -> Overlap | None:
     schedule = _table_at(table, (SCHEDULE,), table.values.get(SCHEDULE))
     values = {key: schedule[key] for key in _OVERLAP_KEYS if key in schedule}
-    return table.validate(Overlap, values, (SCHEDULE,))
+    return table.validate(Overlap, values, (SCHEDULE,)) if values else _USUAL_OVERLAP
 
 
 def build_triggers(
@@ -40,13 +41,17 @@ def build_triggers(
     return triggers
 
 
-def _drafts(table: Table, in_code: Sequence[Trigger]) -> dict[str, _Fields]:
+def _drafts(table: Table, in_code: Sequence[Trigger]) -> Mapping[str, _Fields | Trigger]:
+    """The fields of each trigger; or if no table has a say, the code's triggers themselves."""
     schedule = _table_at(table, (SCHEDULE,), table.values.get(SCHEDULE))
     schedule = {key: value for key, value in schedule.items() if key not in _OVERLAP_KEYS}
     defaults = {key for key in schedule if _is_default(table, key)}
     named = _table_at(table, (TRIGGERS,), table.values.get(TRIGGERS))
 
-    below = _name_triggers(table, in_code)
+    coded = _name_triggers(table, in_code)
+    if not (schedule or named):
+        return coded
+    below = {n: t.model_dump(exclude={"name"}, exclude_defaults=True) for n, t in coded.items()}
     if len(below) != 1 and kind_of(schedule):
         below = {SCHEDULE: {}}  # lists replace
     elif not below and (own := [key for key in schedule if key not in defaults]):
@@ -65,12 +70,17 @@ def _drafts(table: Table, in_code: Sequence[Trigger]) -> dict[str, _Fields]:
 
 
 def _build(
-    table: Table, name: str, fields: _Fields, time_zone: str, calendars: Mapping[str, Calendar]
+    table: Table,
+    name: str,
+    draft: _Fields | Trigger,
+    time_zone: str,
+    calendars: Mapping[str, Calendar],
 ) -> Trigger | None:
     def refuse(keys: KeyPath, message: str) -> None:
         own = (TRIGGERS, name, *keys)
         table.refuse(own if not keys or table.part_behind(own) else (SCHEDULE, *keys), message)
 
+    fields = {} if isinstance(draft, Trigger) else draft
     if "name" in fields:
         refuse(("name",), f"is not a known key; a trigger is named as {TRIGGERS}.<name>")
         return None
@@ -79,7 +89,10 @@ def _build(
     names = {"name": short_name, "group": normal_key(group) if isinstance(group, str) else group}
     blamed = "calendar"
     try:
-        trigger = trigger_from_fields(fields | names).resolved(time_zone, calendars)
+        if isinstance(draft, Trigger):
+            trigger = draft.resolved(time_zone, calendars, **names)
+        else:
+            trigger = trigger_from_fields(fields | names).resolved(time_zone, calendars)
         blamed = trigger.kind
         trigger.check_can_fire()
         return trigger
@@ -91,10 +104,10 @@ def _build(
     return None
 
 
-def _name_triggers(table: Table, in_code: Sequence[Trigger]) -> dict[str, _Fields]:
+def _name_triggers(table: Table, in_code: Sequence[Trigger]) -> dict[str, Trigger]:
     """Unnamed triggers are numbered, so adding one to the end of a list renames no other."""
     spare_names = (SCHEDULE if n == 1 else f"{SCHEDULE}-{n}" for n in count(1))
-    named: dict[str, _Fields] = {}
+    named: dict[str, Trigger] = {}
     for trigger in in_code:
         if not isinstance(trigger, Trigger):
             rule = 'in the job\'s code should be a trigger, such as Interval("5 minutes")'
@@ -104,7 +117,7 @@ def _name_triggers(table: Table, in_code: Sequence[Trigger]) -> dict[str, _Field
         name = f"{normal_key(trigger.group)}/{name}" if trigger.group else name
         if name in named:
             table.refuse((SCHEDULE,), f"in the job's code has two triggers named {name!r}")
-        named[name] = trigger.model_dump(exclude={"name"}, exclude_defaults=True)
+        named[name] = trigger
     return named
 
 

@@ -63,7 +63,7 @@ def derive(node: Node, key: str, text: str) -> JobDefinition | None:
         schedule=base.declared.schedule if is_base else (),
         settings=inherited | stored.settings,
     )
-    return JobDefinition(base.actor, declared, stored=text, added=base.added or not is_base)
+    return JobDefinition(base.source, declared, stored=text, added=base.added or not is_base)
 
 
 def check(node: Node, texts: Iterable[tuple[str, str]]) -> None:

@@ -11,7 +11,7 @@ from batchjobs.settings import JobConfig, Snapshot
 from batchjobs.store import catalog
 from batchjobs.store.catalog import JobRecord, TriggerRecord
 from batchjobs.supervisor.node import Node
-from batchjobs.triggers import Calendar, Position, Trigger, place, zone_named
+from batchjobs.triggers import Calendar, Position, Trigger, place, trigger_to_json, zone_named
 
 _JOBS_PER_TRANSACTION = 250
 
@@ -113,7 +113,7 @@ def reschedule(
     job: JobRecord, name: str, trigger: Trigger, now: datetime, exported: Position | None = None
 ) -> TriggerRecord | None:
     """The trigger's new record, or None if the stored one is already right."""
-    spec, record = trigger.to_json(), job.triggers.get(name)
+    spec, record = trigger_to_json(trigger), job.triggers.get(name)
     if record is None:
         position = place(trigger, now, exported)
         if exported and (most := trigger.most_slots) is not None:

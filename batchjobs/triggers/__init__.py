@@ -6,7 +6,7 @@ from batchjobs.triggers.calendars import Calendar
 from batchjobs.triggers.cron import Cron
 from batchjobs.triggers.durations import Duration, format_duration, parse_duration
 from batchjobs.triggers.interval import Interval
-from batchjobs.triggers.kinds import KINDS, trigger_from_json, trigger_from_table
+from batchjobs.triggers.kinds import KINDS, trigger_from_json, trigger_from_table, trigger_to_json
 from batchjobs.triggers.misfire import Misfire
 from batchjobs.triggers.once import Once
 from batchjobs.triggers.overdue import Due, Missed, due
@@ -33,5 +33,6 @@ __all__ = [
     "slots_between",
     "trigger_from_json",
     "trigger_from_table",
+    "trigger_to_json",
     "zone_named",
 ]

@@ -131,11 +131,11 @@ class Trigger(Value):
         """The MISFIRE_INSTRUCTION_ name, if the trigger was given one of Quartz's instructions."""
         return quartz_name(self.misfire)
 
-    def resolved(self, time_zone: str, calendars: Mapping[str, Calendar]) -> Self:
+    def resolved(self, time_zone: str, calendars: Mapping[str, Calendar], **names: object) -> Self:
         """A copy that stands alone: it has a zone, times in UTC, and its calendar in full."""
         time_zone = self.time_zone or time_zone
         zone = zone_named(time_zone)
-        update: dict[str, object] = {"time_zone": time_zone}
+        update: dict[str, object] = {"time_zone": time_zone, **names}
         update |= {k: in_zone(v, zone) for k, v in vars(self).items() if isinstance(v, datetime)}
         name = self.calendar.name if isinstance(self.calendar, Calendar) else self.calendar
         if name and normal_key(name) in calendars:
@@ -151,7 +151,10 @@ class Trigger(Value):
         trigger = self
         if opening is _SOME_DAY:  # it might have begun at any time
             trigger = self.model_copy(update={"end": None}) if self.end else self
-            opening = opening if self._slots(opening).after(opening) else EPOCH
+            if not self._slots(opening).after(opening):
+                opening = EPOCH
+            elif not self.calendar:
+                return
         if trigger.begin(opening)[1] is not None:
             return
         if self.calendar and trigger.model_copy(update={"calendar": None}).begin(opening)[1]:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
+from weakref import WeakValueDictionary
 
 from batchjobs.errors import ScheduleError
 from batchjobs.triggers.base import Trigger
@@ -61,9 +62,24 @@ def trigger_from_table(table: Mapping[Any, Any]) -> Trigger:
     raise InvalidTriggerError.of("trigger", problems)
 
 
-@lru_cache(maxsize=16_384)
+_in_use: WeakValueDictionary[str, Trigger] = WeakValueDictionary()
+
+
+def trigger_to_json(trigger: Trigger) -> str:
+    """`Trigger.to_json`; and while the trigger lives, reading the text back costs nothing."""
+    text = trigger.to_json()
+    if not trigger.data:
+        _in_use[text] = trigger
+    return text
+
+
 def trigger_from_json(text: str) -> Trigger:
     """The trigger that `Trigger.to_json` wrote, without its `data`."""
+    return _in_use.get(text) or _parse(text)
+
+
+@lru_cache(maxsize=16_384)
+def _parse(text: str) -> Trigger:
     try:
         fields = json.loads(text)
     except ValueError as error:
