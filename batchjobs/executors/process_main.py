@@ -2,26 +2,18 @@
 
 import contextlib
 import functools
-import multiprocessing
-import os
 import pickle
-import signal
-import sys
-import threading
 from collections.abc import Awaitable
 from typing import Any
 
+from batchjobs.executors.children import answer_only_to_parent
 from batchjobs.executors.event_loop import EventLoop
 from batchjobs.executors.sending import Bindings
-from batchjobs.jobs.failure import Failure
-from batchjobs.jobs.guest import Guest, Invitation, RemoteError, Reply
+from batchjobs.jobs.guest import Guest, Invitation, refusal
 
 
 def serve(calls: Any, stops: Any, bindings: bytes) -> None:
-    _die_with_parent()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        # Sent to the whole group, they are the parent's to act on: the batch in flight finishes.
-        signal.signal(number, lambda *_: None)
+    answer_only_to_parent()
     surroundings, guest, unreadable = _Surroundings(stops, bindings), None, None
     with contextlib.suppress(EOFError, BrokenPipeError):
         while packed := calls.recv_bytes():
@@ -38,19 +30,13 @@ def serve(calls: Any, stops: Any, bindings: bytes) -> None:
                 calls.send(guest.answer(message))
                 guest = None if message.hook == "on_stop" else guest
             else:
-                calls.send(_refusal(unreadable))
+                calls.send(refusal(unreadable))
                 unreadable = unreadable if guest is None else None
 
 
-def _refusal(error: BaseException | None) -> Reply:
-    summary = (
-        f"the worker process cannot load what it was sent ({error}). Define the job and its "
-        "types at the top level of a module that can be imported."
-    )
-    return Reply(Failure("on_start", RemoteError(summary), summary, None), {}, False)
-
-
 class _Surroundings:
+    dumps = staticmethod(pickle.dumps)
+
     def __init__(self, stops: Any, bindings: bytes) -> None:
         self._stops = stops
         self._loop = EventLoop(None, "batchjobs-loop")
@@ -61,22 +47,3 @@ class _Surroundings:
 
     def wait_for_stop(self, seconds: float) -> bool:
         return bool(self._stops.poll(min(seconds, 2_000_000)))
-
-
-def _die_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    if sys.platform == "linux":
-        import fcntl
-
-        # The kernel then kills us when the parent's end of this pipe closes. A thread could not
-        # while a job's C code holds the GIL.
-        fcntl.fcntl(parent.sentinel, fcntl.F_SETOWN, os.getpid())
-        fcntl.fcntl(parent.sentinel, fcntl.F_SETSIG, signal.SIGKILL)
-        fcntl.fcntl(parent.sentinel, fcntl.F_SETFL, os.O_ASYNC)
-
-    def watch() -> None:
-        parent.join()
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()

@@ -1,8 +1,6 @@
 """`executor = "process"`: spawned worker processes, each hosting one actor at a time."""
 
 import contextlib
-import multiprocessing
-import multiprocessing.util  # its exit hook joins children, so it must be older than ours
 import pickle
 import threading
 import time
@@ -12,6 +10,7 @@ from typing import Any
 
 from batchjobs.errors import WorkerDiedError
 from batchjobs.executors import sending
+from batchjobs.executors.children import GUARD_ADVICE, SPAWN
 from batchjobs.executors.process_main import serve
 from batchjobs.jobs.guest import Invitation, Reply, Request
 
@@ -21,6 +20,8 @@ _EXIT_SECONDS = 0.5
 
 
 class Processes:
+    trouble = None
+
     def __init__(self, bindings: sending.Bindings) -> None:
         self._bindings = bindings
         self._lock = threading.Lock()
@@ -29,10 +30,7 @@ class Processes:
         self._closed = False
 
     def check(self, key: str, job: Any, settings: Any, batches: Iterable[Any] = ()) -> None:
-        sending.pack_job(pickle.dumps, key, job, settings)
-        self._bindings.pack(pickle.dumps)
-        for batch in batches:
-            sending.pack_batch(pickle.dumps, batch)
+        sending.check(pickle.dumps, self._bindings, key, job, settings, batches)
 
     def obstacle(self) -> str | None:
         return None
@@ -97,12 +95,11 @@ class Processes:
 
 class _Child:
     def __init__(self, bindings: bytes) -> None:
-        # Never forked: a fork would copy our locks and connections in mid-use.
-        spawn = multiprocessing.get_context("spawn")
-        self.calls, their_calls = spawn.Pipe()
-        their_stops, self.stops = spawn.Pipe(duplex=False)
+        self.has_answered = False
+        self.calls, their_calls = SPAWN.Pipe()
+        their_stops, self.stops = SPAWN.Pipe(duplex=False)
         arguments = their_calls, their_stops, bindings
-        self.process = spawn.Process(target=serve, args=arguments, name="batchjobs-worker")
+        self.process = SPAWN.Process(target=serve, args=arguments, name="batchjobs-worker")
         with their_calls, their_stops:
             self.process.start()
 
@@ -140,10 +137,11 @@ class _Channel:
                     break
             if child.calls in ready:
                 reply: Reply = child.calls.recv()
-                self._stopped = self._hook == "on_stop"
+                child.has_answered, self._stopped = True, self._hook == "on_stop"
                 return reply
         self.close()
-        raise WorkerDiedError(f"the worker process ended with exit code {child.process.exitcode}")
+        why = f"the worker process ended with exit code {child.process.exitcode}"
+        raise WorkerDiedError(why if child.has_answered else f"{why} as it started. {GUARD_ADVICE}")
 
     def cancel(self) -> None:
         with self._lock:

@@ -1,7 +1,7 @@
 """Pickles what goes to a worker process. None of it ever reaches the store."""
 
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from batchjobs.jobs.guest import Invitation, Request
@@ -27,6 +27,15 @@ class Bindings(NamedTuple):
     def unpack(packed: bytes) -> Any:
         value, make = pickle.loads(packed)
         return value if make is None else make()
+
+
+def check(
+    dumps: Dumps, bindings: Bindings, key: str, job: Any, settings: Any, batches: Iterable[Any]
+) -> None:
+    pack_job(dumps, key, job, settings)
+    bindings.pack(dumps)
+    for batch in batches:
+        pack_batch(dumps, batch)
 
 
 def pack_job(dumps: Dumps, key: str, *parts: Any) -> bytes:

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.executors.jobs import Diary
+from tests.servers.dask import DaskCluster
 
 
 @pytest.fixture
@@ -15,17 +16,31 @@ def diary(tmp_path):
     diary.write(hook="release")
 
 
-@pytest.fixture(params=["thread", "process"])
+@pytest.fixture(params=["thread", "process", "dask"])
 def executor(request):
     return request.param
 
 
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    with DaskCluster(tmp_path_factory.mktemp("dask")) as cluster:
+        cluster.start(workers=2)
+        yield cluster
+
+
 @pytest.fixture
-def begin(start, diary, executor):
+def framework(request, executor):
+    return (
+        {"dask-address": request.getfixturevalue("cluster").address} if executor == "dask" else {}
+    )
+
+
+@pytest.fixture
+def begin(start, diary, executor, framework):
     """Start a scheduler on the real clock, with the executor under test."""
 
     def begin(job, init=None, **settings):
         settings = {"bindings": diary, "executor": executor, "retry_delay": "1ms"} | settings
-        return start(job, init={"clock": None, **(init or {})}, **settings)
+        return start(job, framework=framework, init={"clock": None, **(init or {})}, **settings)
 
     return begin

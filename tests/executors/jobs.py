@@ -27,7 +27,9 @@ class Diary:
 
 
 def make_diary(path):
-    return Diary(path, maker=os.getpid())
+    diary = Diary(path, maker=os.getpid())
+    diary.write(hook="make_bindings")
+    return diary
 
 
 @dataclass
@@ -108,6 +110,9 @@ class Steps(BatchProcessActor[Step, StepSettings, Diary]):
         self.run.sleep(60)
         return BatchResult.success() if self.run.cancelled else BatchResult.drop()
 
+    def look_for_a_stop(self):
+        self.run.sleep(0)
+
     def until_released(self):
         while self.run.attempt == 1 and not self.bindings.read(hook="release"):
             time.sleep(0.01)
@@ -130,7 +135,11 @@ class AsyncSteps(Steps):
     async def process_batch(self, batch):
         self.note(batch)
         await asyncio.sleep(0)
-        return await asyncio.to_thread(getattr(self, batch.does))
+        try:
+            return await asyncio.to_thread(getattr(self, batch.does))
+        except asyncio.CancelledError:
+            self.bindings.write(hook="cancelled")
+            raise
 
 
 @job(args=[2])

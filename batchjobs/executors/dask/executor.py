@@ -1,0 +1,167 @@
+"""Settles each actor on a Dask worker, and sends its calls there as tasks."""
+
+import asyncio
+import importlib.util
+import os
+import pickle
+import random
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from batchjobs.errors import JobError, SettingsError, missing_extra
+from batchjobs.executors import sending
+from batchjobs.executors.dask import rooms
+from batchjobs.executors.dask.link import Link
+from batchjobs.executors.dask.pickling import dumps
+from batchjobs.jobs.guest import Invitation, Reply, Request
+from batchjobs.jobs.ports import UnreachableError, WorkerLostError
+
+_STOP_POLL = 0.05
+
+
+class Dask:
+    """Nothing is imported, started or connected until a run needs it."""
+
+    def __init__(
+        self, bindings: sending.Bindings, address: str | None, warn: Callable[[str], None]
+    ) -> None:
+        self.bindings = bindings
+        self.id = os.urandom(8).hex()
+        self.link = Link(address, warn)
+        self._lock = threading.Lock()
+        self._actors: Counter[str] = Counter()
+
+    @property
+    def trouble(self) -> str | None:
+        return self.link.trouble
+
+    def check(self, key: str, job: Any, settings: Any, batches: Iterable[Any] = ()) -> None:
+        if importlib.util.find_spec("distributed") is None:
+            raise SettingsError(missing_extra(f'{key}: executor = "dask"', "dask"))
+        sending.check(dumps, self.bindings, key, job, settings, batches)
+
+    def obstacle(self) -> str | None:
+        self.link.start()
+        return None if self.link.workers else self.trouble or "connecting to Dask"
+
+    def open(self, invitation: Invitation) -> "_Channel":
+        return _Channel(self, invitation)
+
+    def tidy(self) -> None:
+        """Idle actors let themselves go, as they must once we have crashed."""
+
+    def close(self) -> None:
+        self.link.close()
+
+    def settle(self) -> str:
+        """The worker with the fewest of our actors for its size.
+
+        Dask would choose by the tasks of the moment, and so put many on one worker for good.
+        """
+        threads = self.link.workers
+        if not threads:
+            raise UnreachableError
+        shuffled = random.sample(list(threads), len(threads))
+        with self._lock:
+            worker = min(shuffled, key=lambda worker: (self._actors[worker] + 1) / threads[worker])
+            self._actors[worker] += 1
+        return worker
+
+    def vacate(self, worker: str) -> None:
+        with self._lock:
+            self._actors -= Counter([worker])
+
+
+class _Channel:
+    """It is also the call in flight, as there is only ever one."""
+
+    def __init__(self, dask: Dask, invitation: Invitation) -> None:
+        self.is_open = True
+        self._dask, self._link = dask, dask.link
+        self._invitation = invitation
+        self._client = dask.link.client
+        self._room = os.urandom(8).hex()
+        self._worker = ""
+        self._calls = 0
+
+    def call(self, request: Request, should_stop: Callable[[], bool]) -> "_Channel":
+        packed, opening = sending.pack_request(dumps, request), None
+        if not self._calls:
+            invitation = sending.pack_invitation(dumps, self._invitation)
+            opening = invitation, self._dask.id, self._dask.bindings.pack(dumps)
+            self._worker = self._dask.settle()
+        self._calls += 1
+        self._hook = request.hook
+        self._task = self._link.loop.schedule(self._exchange(packed, opening, should_stop))
+        return self
+
+    def result(self) -> Reply:
+        try:
+            reply: Reply = pickle.loads(self._task.result())
+        except UnreachableError:
+            self.close()
+            raise
+        return reply
+
+    def cancel(self) -> None:
+        """The wait goes on: a hook that will not end is abandoned by the run, as a thread is."""
+        self._tell(rooms.interrupt, self._calls, True)
+
+    def close(self) -> None:
+        was_open, self.is_open = self.is_open, False
+        if was_open and self._worker:
+            self._dask.vacate(self._worker)
+            if self._hook != "on_stop":
+                self._tell(rooms.dismiss)
+
+    async def _exchange(
+        self, request: bytes, opening: rooms.Opening | None, should_stop: Callable[[], bool]
+    ) -> bytes:
+        answer = asyncio.ensure_future(self._submit(rooms.answer, self._calls, request, opening))
+        asked = False
+        try:
+            # Dask would wait for ever for the worker that a task is pinned to.
+            while not (await asyncio.wait([answer], timeout=_STOP_POLL))[0]:
+                self._check_alive()
+                if not asked and (asked := should_stop()):
+                    self._tell(rooms.interrupt, self._calls, False)
+        finally:
+            answer.cancel()
+        if answer.cancelled():
+            raise UnreachableError
+        if (reply := answer.result()) is None:
+            raise WorkerLostError(self._worker)
+        return reply
+
+    def _check_alive(self) -> None:
+        if self._link.client is not self._client:
+            raise UnreachableError
+        if self._worker not in self._link.workers:
+            raise WorkerLostError(self._worker)
+
+    async def _submit(self, function: Callable[..., bytes | None], *args: Any) -> bytes | None:
+        from distributed import KilledWorker
+        from distributed.client import FutureCancelledError
+
+        key = f"batchjobs_{function.__name__}-{os.urandom(16).hex()}"
+        try:
+            future = self._client.submit(function, self._room, *args, key=key, workers=self._worker)
+            reply: bytes | None = await future
+        except KilledWorker:
+            return None
+        except Exception as error:
+            if isinstance(error, OSError | FutureCancelledError) or not self._is_connected():
+                raise UnreachableError from None
+            raise JobError(
+                f"Dask could not run our task ({error}). Install the same batchjobs, Dask and "
+                "Python on its scheduler and its workers as here."
+            ) from None
+        return reply
+
+    def _is_connected(self) -> bool:
+        return self._client is not None and self._client.status == "running"
+
+    def _tell(self, function: Callable[..., None], *args: Any) -> None:
+        self._link.attempt(lambda: self._submit(function, *args))

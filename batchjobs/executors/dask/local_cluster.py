@@ -1,0 +1,77 @@
+"""The cluster that stands in when no `dask-address` is set.
+
+It has a process of its own, so that Dask's scheduler takes no time from the program, and so that
+ending that process ends it all.
+"""
+
+import asyncio
+import contextlib
+import logging
+import os
+import tempfile
+from typing import Any
+
+from batchjobs.executors.children import GUARD_ADVICE, SPAWN, answer_only_to_parent
+
+_START_POLL = 0.05
+_EXIT_SECONDS = 3.0
+
+
+class LocalCluster:
+    def __init__(self) -> None:
+        self._process: Any = None
+        self._address = ""
+
+    async def address(self) -> str:
+        """Start it, unless it is running."""
+        if self._process is None or not self._process.is_alive():
+            self.close()
+            self._pipe, theirs = SPAWN.Pipe()
+            process = SPAWN.Process(target=_serve, args=[theirs], name="batchjobs-dask")
+            with theirs:
+                process.start()
+            self._process = process
+            while not self._pipe.poll():
+                await asyncio.sleep(_START_POLL)
+            try:
+                self._address = self._pipe.recv()
+            except EOFError:
+                self.close()
+                raise ChildProcessError(f"it ended as it started. {GUARD_ADVICE}") from None
+        return self._address
+
+    def close(self) -> None:
+        process, self._process = self._process, None
+        if process is not None:
+            self._pipe.close()  # which asks it to end
+            process.join(_EXIT_SECONDS)
+            process.kill()
+            process.join()
+
+
+def _serve(pipe: Any) -> None:
+    answer_only_to_parent()
+    import distributed
+
+    start: Any = distributed.LocalCluster
+    with (
+        tempfile.TemporaryDirectory(prefix="batchjobs-dask-") as folder,
+        start(
+            host="127.0.0.1",
+            n_workers=os.cpu_count() or 1,
+            threads_per_worker=1,
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            local_directory=folder,
+            preload=[__name__],
+            silence_logs=logging.ERROR,
+        ) as cluster,
+        contextlib.suppress(EOFError, OSError),
+    ):
+        pipe.send(cluster.scheduler_address)
+        pipe.recv()
+
+
+def dask_setup(worker: object) -> None:
+    """Each worker calls this as it starts, because it preloads this module."""
+    answer_only_to_parent()

@@ -1,0 +1,152 @@
+"""What a Dask worker runs. Each guest has a room there: a thread, on which all its hooks run."""
+
+import contextlib
+import functools
+import pickle
+import queue
+import threading
+from collections.abc import Awaitable
+from concurrent.futures import Future
+from typing import Any
+
+from batchjobs.executors.dask.pickling import dumps
+from batchjobs.executors.event_loop import EventLoop, Task
+from batchjobs.executors.sending import Bindings
+from batchjobs.jobs.guest import Guest, Reply, Request, refusal
+
+Opening = tuple[bytes, str, bytes]
+"""The invitation, an id of the scheduler that sends it, and that scheduler's bindings."""
+
+IDLE_SECONDS = 900.0
+"""Its node may have died. One that has not opens another room."""
+
+_lock = threading.RLock()
+_rooms: dict[str, "_Room"] = {}
+_loop = EventLoop(None, "batchjobs-loop")
+
+
+def answer(room_id: str, call: int, request: bytes, opening: Opening | None) -> bytes | None:
+    """None if the room is gone."""
+    import distributed
+
+    reply: Future[bytes] = Future()
+    with _lock:
+        if (room := _room(room_id, call)) is None:
+            return None
+        room.inbox.put((call, request, opening, reply))
+    # Give up Dask's thread. Other calls would queue for it, with their timeouts running.
+    distributed.secede()  # type: ignore[no-untyped-call]
+    return reply.result()
+
+
+def interrupt(room_id: str, call: int, cancel: bool) -> None:
+    """Calls are numbered because this may overtake the one it is meant for, or come too late."""
+    if room := _room(room_id, call):
+        room.interrupt(call, cancel)
+
+
+def dismiss(room_id: str) -> None:
+    with _lock:
+        if room := _rooms.pop(room_id, None):
+            room.inbox.put(None)
+
+
+def _room(room_id: str, call: int) -> "_Room | None":
+    with _lock:
+        if call == 1 and room_id not in _rooms:
+            _rooms[room_id] = _Room(room_id)
+        return _rooms.get(room_id)
+
+
+class _Room:
+    """It is its guest's `Surroundings`."""
+
+    dumps = staticmethod(dumps)
+
+    def __init__(self, room_id: str) -> None:
+        self.inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._id = room_id
+        self._guest: Guest | None = None
+        self._news = threading.Condition()
+        self._call = self._stopped = self._cancelled = 0
+        self._task: Task | None = None
+        threading.Thread(target=self._serve, name="batchjobs-guest", daemon=True).start()
+
+    def _serve(self) -> None:
+        while letter := self._next():
+            self._call, request, opening, reply = letter
+            try:
+                reply.set_result(dumps(self._answer(request, opening)))
+            except BaseException as error:
+                reply.set_exception(error)
+
+    def _next(self) -> Any:
+        with contextlib.suppress(queue.Empty):
+            return self.inbox.get(timeout=IDLE_SECONDS)
+        with _lock:
+            if not self.inbox.empty():
+                return self.inbox.get()
+            dismiss(self._id)
+        if self._guest is not None:
+            self._guest.answer(Request("on_stop", (), 1, self._guest.record.id, None))
+        return None
+
+    def _answer(self, packed: bytes, opening: Opening | None) -> Reply:
+        try:
+            if opening is not None:
+                invitation, self._owner, self._bindings = opening
+                self._guest = Guest(pickle.loads(invitation), self)
+            request: Request = pickle.loads(packed)
+        except Exception as error:
+            return refusal(error)
+        assert self._guest is not None
+        if request.hook == "on_stop":
+            dismiss(self._id)
+        return self._guest.answer(request)
+
+    def interrupt(self, call: int, cancel: bool) -> None:
+        with self._news:
+            self._stopped = max(self._stopped, call)
+            if cancel and call > self._cancelled:
+                self._cancelled = call
+                self._cancel_if_asked()
+            self._news.notify_all()
+
+    def _cancel_if_asked(self) -> None:
+        if self._task is not None and self._cancelled == self._call:
+            self._task.cancel()
+
+    def bindings(self) -> Any:
+        with _lock:
+            shared = _shared_bindings(self._owner)
+        return shared.get(self._bindings)
+
+    def run_coroutine(self, awaitable: Awaitable[Any]) -> Any:
+        with self._news:
+            task = self._task = _loop.schedule(awaitable)
+            self._cancel_if_asked()
+        try:
+            return task.result()
+        finally:
+            self._task = None
+
+    def wait_for_stop(self, seconds: float) -> bool:
+        with self._news:
+            seconds = min(seconds, threading.TIMEOUT_MAX)
+            return self._news.wait_for(lambda: self._stopped == self._call, seconds)
+
+
+class _SharedBindings:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._made: list[Any] = []
+
+    def get(self, packed: bytes) -> Any:
+        with self._lock:
+            self._made = self._made or [Bindings.unpack(packed)]
+            return self._made[0]
+
+
+@functools.lru_cache(maxsize=64)  # a cluster outlives many schedulers
+def _shared_bindings(owner: str) -> _SharedBindings:
+    return _SharedBindings()

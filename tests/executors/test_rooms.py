@@ -1,0 +1,45 @@
+"""The Dask worker's side, without a cluster."""
+
+import pickle
+
+import distributed
+import pytest
+
+from batchjobs import RunState
+from batchjobs.executors.dask import rooms
+from batchjobs.executors.sending import Bindings
+from batchjobs.jobs.guest import Invitation, Request
+from batchjobs.model.records import RunRecord
+from tests.executors.jobs import Step, Steps, StepSettings
+from tests.support import T0, eventually
+
+
+@pytest.fixture
+def ask(diary, monkeypatch):
+    monkeypatch.setattr(distributed, "secede", lambda: None)
+    record = RunRecord(job="steps", key="steps", state=RunState.RUNNING, scheduled_at=T0)
+    invitation = pickle.dumps(Invitation(Steps, record, {}))
+    opening = invitation, record.id, Bindings(diary, None).pack(pickle.dumps)
+
+    def ask(call, hook, *args):
+        request = pickle.dumps(Request(hook, args, 1, "", StepSettings()))
+        reply = rooms.answer("room", call, request, opening if call == 1 else None)
+        return reply and pickle.loads(reply)
+
+    yield ask
+    rooms.dismiss("room")
+
+
+def test_an_idle_guest_is_stopped_and_let_go(ask, diary, monkeypatch):
+    monkeypatch.setattr(rooms, "IDLE_SECONDS", 0.2)
+    ask(1, "on_start")
+    eventually(lambda: diary.read(hook="on_stop"))
+    assert ask(2, "process_batch", Step(0)) is None
+
+
+def test_a_stop_that_overtakes_its_call_reaches_that_call_alone(ask):
+    ask(1, "on_start")
+    rooms.interrupt("room", 3, cancel=False)
+    assert not ask(2, "process_batch", Step(0, "look_for_a_stop")).saw_stop
+    assert ask(3, "process_batch", Step(1, "look_for_a_stop")).saw_stop
+    assert not ask(4, "process_batch", Step(2, "look_for_a_stop")).saw_stop

@@ -1,0 +1,51 @@
+"""A real `dask scheduler` and real `dask worker`s, on loopback."""
+
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+
+
+class DaskCluster:
+    """Until `start`, its address is a closed port."""
+
+    def __init__(self, folder):
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self._port = probe.getsockname()[1]
+        self.address = f"tcp://127.0.0.1:{self._port}"
+        self._folder = folder
+        self._processes = []
+
+    def start(self, workers):
+        self._dask("scheduler", "--port", str(self._port))
+        for _ in range(workers):
+            self.add_worker()
+
+    def add_worker(self):
+        self._dask("worker", self.address, "--no-nanny", "--nthreads", "1")
+
+    def kill(self):
+        while self._processes:
+            process = self._processes.pop(0)
+            process.kill()
+            process.wait()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.kill()
+
+    def _dask(self, *arguments):
+        loopback = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
+        variables = {"PYTHONPATH": str(ROOT), "DASK_TEMPORARY_DIRECTORY": str(self._folder)}
+        with (self._folder / "dask.log").open("a") as log:
+            command = [sys.executable, "-m", "dask", *arguments, *loopback]
+            self._processes.append(
+                subprocess.Popen(
+                    command, cwd=self._folder, env=os.environ | variables, stdout=log, stderr=log
+                )
+            )
