@@ -1,0 +1,1 @@
+"""An incremental sync from a paged HTTP API, inside a FastAPI service."""

@@ -1,0 +1,1 @@
+"""Jobs inside the workers of a Django site under gunicorn."""
