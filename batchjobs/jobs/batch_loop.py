@@ -172,9 +172,9 @@ class BatchLoop:
         reason = result.reason and storable(run.host.redact(result.reason))
         causes = [cause for cause in (reason, failure and failure.summary) if cause]
         batch.error = " after ".join(causes) or f"the job returned {result.kind}()"
-        batch.traceback = failure.traceback if failure else None
         batch.attempts += 1
         again = result.kind == "retry" and batch.attempts <= run.settings.retries
+        batch.traceback = failure.traceback if failure and not again else None
         if failure is not None:
             what = "the batch will be retried" if again else "the batch is dropped"
             run.host.attempt_failed(run, failure, what)

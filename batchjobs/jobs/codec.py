@@ -1,16 +1,18 @@
 """Batches as JSON, and the proof that they come back unchanged."""
 
 import dataclasses
+import marshal
 from collections import deque
 from collections.abc import Iterator
-from datetime import datetime, time
+from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter
 
 _CONFIG = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants")
-_EXACT = frozenset({str, int, bool, bytes, type(None)})
+_EXACT = frozenset({str, int, bool, bytes, date, type(None)})
+_SEQUENCES = (list, tuple, deque)
 
 
 class NotStorableError(ValueError):
@@ -32,10 +34,11 @@ class Codec:
 
     def encode(self, batch: Any) -> str:
         try:
-            before = _shape(batch)
+            plain = _plain(batch)
+            shape = None if plain else _shape(batch)  # first, as it refuses iterators
             text = self._dump((batch,), by_alias=True, round_trip=True, warnings=False)
             (back,) = self._load(text)
-            if _shape(back) == before:
+            if (plain and plain == _plain(back)) or _shape(back) == (shape or _shape(batch)):
                 return text[1:-1].decode()
         except Exception as error:  # the job's validators and serializers may raise anything
             why = str(error) if isinstance(error, NotStorableError) else "does not fit its type"
@@ -59,20 +62,31 @@ def detached(value: Any, depth: int = 20) -> Any:
     return value.copy() if kind in (set, deque, bytearray) else value
 
 
+def _plain(value: Any) -> bytes | None:
+    """Exact and quick for built-in types alone. Version 2 does not depend on object identity."""
+    try:
+        return marshal.dumps(value, 2)
+    except ValueError:
+        return None
+
+
 def _shape(value: Any) -> Any:
     """A form that compares equal only if values, types and zones all do."""
     kind = type(value)
     if kind in _EXACT:
         return kind, value
-    if isinstance(value, list | tuple | deque):
+    if kind is float or kind is Decimal:
+        return kind, str(value)
+    if hasattr(kind, "__dataclass_fields__"):
+        names = getattr(value, "__dict__", None) or [f.name for f in dataclasses.fields(value)]
+        return kind, *[(name, _shape(getattr(value, name))) for name in sorted(names)]
+    if isinstance(value, _SEQUENCES):
         kinds = frozenset(map(type, value))
         if len(kinds) == 1 and kinds <= _EXACT:
             return kind, kinds, tuple(value)
         return kind, tuple(map(_shape, value))
     if isinstance(value, dict):
         return kind, {_shape(key): _shape(item) for key, item in value.items()}
-    if isinstance(value, float | Decimal):
-        return kind, str(value)
     if isinstance(value, set | frozenset):
         return kind, frozenset(map(_shape, value))
     if isinstance(value, datetime | time):
@@ -82,9 +96,6 @@ def _shape(value: Any) -> Any:
     if isinstance(value, BaseModel):
         parts = (*vars(value).values(), value.model_extra, value.__pydantic_private__)
         return kind, tuple(map(_shape, parts))
-    if dataclasses.is_dataclass(value):
-        names = getattr(value, "__dict__", None) or [f.name for f in dataclasses.fields(value)]
-        return kind, tuple((name, _shape(getattr(value, name))) for name in sorted(names))
     if isinstance(value, Iterator):
         raise NotStorableError("is or holds an iterator, which encoding would use up")
     return kind, value

@@ -8,12 +8,12 @@ _MAX_SUMMARY = 1_000
 _MAX_TRACEBACK = 20_000
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Failure:
     hook: str
     error: BaseException
     summary: str
-    traceback: str | None
+    _trace: str | Callable[[], str] | None
 
     @classmethod
     def of(cls, hook: str, error: BaseException, redact: Callable[[str], str]) -> "Failure":
@@ -22,11 +22,20 @@ class Failure:
         except Exception:
             message = ""
         summary = f"{type(error).__name__}: {message}" if message else type(error).__name__
-        trace = None
-        if error.__traceback__ is not None:
-            lines = traceback.format_exception(type(error), error, error.__traceback__.tb_next)
-            trace = storable(redact("".join(lines)), _MAX_TRACEBACK)
-        return cls(hook, error, storable(redact(summary)), trace)
+        frames = error.__traceback__
+
+        def trace() -> str:
+            lines = traceback.format_exception(type(error), error, frames and frames.tb_next)
+            return storable(redact("".join(lines)), _MAX_TRACEBACK)
+
+        return cls(hook, error, storable(redact(summary)), trace if frames else None)
+
+    @property
+    def traceback(self) -> str | None:
+        """Made when first wanted: it costs more than all the rest of a failed attempt."""
+        if callable(self._trace):
+            self._trace = self._trace()
+        return self._trace
 
 
 def storable(text: str, limit: int = _MAX_SUMMARY) -> str:

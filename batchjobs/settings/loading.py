@@ -63,7 +63,7 @@ def with_jobs(
     snapshot: Snapshot, declared: Sequence[Declared], without: Collection[str] = ()
 ) -> Snapshot:
     """The same layers, with jobs added, replaced or (by normal key) taken out."""
-    report, configs, standings = Report(), dict(snapshot.jobs), dict(snapshot._standings)
+    report, configs, standings = Report(), snapshot.jobs.copy(), dict(snapshot._standings)
     for key in without:
         configs.pop(key, None)
         standings.pop(key, None)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from functools import cached_property
 
 from batchjobs.settings.jobs import CODE, JobConfig
@@ -22,7 +23,7 @@ class Snapshot:
     """All the settings at one moment, validated."""
 
     framework: FrameworkSettings
-    jobs: Mapping[str, JobConfig] = field(repr=False)
+    jobs: MappingProxyType[str, JobConfig] = field(repr=False)
     """By normal key. A job keeps the same object for as long as its settings stay the same."""
     calendars: Mapping[str, Calendar] = field(repr=False)
     """By normal name."""
