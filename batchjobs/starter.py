@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import multiprocessing
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 from batchjobs.clock import Clock
@@ -63,6 +64,7 @@ class ScheduledJobsStarter:
             _check_sendable(node)
             _publish_metrics(node, registry)
             follow_database_clock(node)
+            _serve_http(scheduler, node, required=start)
             if start:
                 scheduler.start()
             else:
@@ -81,16 +83,12 @@ def attach(settings: SettingsSource | None = None) -> Scheduler:
     snapshot = load_settings("unnamed", [], settings, has_code=False)
     framework = snapshot.framework
     is_named = snapshot.source("settings.application-name") != DEFAULT
-    store = Store(framework.store_url, framework.application_name, create=False)
-    try:
-        store.app = _application(store, framework.application_name if is_named else None)
-        framework = framework.model_copy(update={"application_name": store.app})
-        snapshot = dataclasses.replace(snapshot, framework=framework)
-        node = Node({}, snapshot, store, Bindings(None, None), Clock(), None)
-        follow_database_clock(node)
-    except BaseException:
-        store.close()
-        raise
+    name = _application(framework.store_url, framework.application_name if is_named else None)
+    framework = framework.model_copy(update={"application_name": name})
+    snapshot = dataclasses.replace(snapshot, framework=framework)
+    store = Store(framework.store_url, name, create=False)
+    node = Node({}, snapshot, store, Bindings(None, None), Clock(), None)
+    follow_database_clock(node)
     return Attached(node)
 
 
@@ -125,8 +123,8 @@ def _node(
     return node
 
 
-def _application(store: Store, wanted: str | None) -> str:
-    with store.read() as tx:
+def _application(url: str, wanted: str | None) -> str:
+    with closing(Store(url, "", create=False)) as store, store.read() as tx:
         found = catalog.applications(tx)
     if wanted in found or (wanted is None and len(found) == 1):
         return wanted or found[0]
@@ -142,13 +140,27 @@ def _check_sendable(node: Node) -> None:
         settings = node.snapshot.jobs[name].settings
         if settings.executor != "thread":
             key = definition.declared.key
-            node.executors[settings.executor].check(key, definition.source, settings)
+            node.host.executors[settings.executor].check(key, definition.source, settings)
 
 
 def _publish_metrics(node: Node, registry: "CollectorRegistry | None") -> None:
     from batchjobs.monitoring import metrics  # slow to import, and `attach` has no use for it
 
     source = metrics.Source(
-        node.tally, node.store, lambda: health(node).ok, lambda: getattr(node, "is_leader", None)
+        node.reporter.tally, node.store, lambda: health(node).ok, lambda: node.is_leader
     )
+    node.registry = registry
     node.on_close.append(metrics.publish(source, registry))
+
+
+def _serve_http(scheduler: Scheduler, node: Node, *, required: bool) -> None:
+    """A script that only gives orders may share its settings with the service that has the port."""
+    if address := node.snapshot.framework.http_address:
+        from batchjobs.web import server
+
+        try:
+            server.serve(scheduler, address)
+        except server.CannotListenError as error:
+            if required:
+                raise
+            node.log.warning(str(error))

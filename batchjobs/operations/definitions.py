@@ -8,11 +8,11 @@ from batchjobs.errors import JobError
 from batchjobs.jobs.definition import name_taken
 from batchjobs.model.events import EventKind
 from batchjobs.model.records import StoredDefinition
+from batchjobs.model.stored_jobs import JobRecord
 from batchjobs.operations import job_commands
 from batchjobs.operations.run_commands import checked_data
 from batchjobs.settings import normal_key
 from batchjobs.store import Store, catalog
-from batchjobs.store.catalog import JobRecord
 from batchjobs.supervisor.changes import Changes
 from batchjobs.triggers import Trigger, format_duration
 from batchjobs.triggers.validation import did_you_mean, shown

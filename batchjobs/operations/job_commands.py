@@ -8,10 +8,10 @@ from datetime import datetime
 
 from batchjobs.errors import OperationError
 from batchjobs.model.events import EventKind
+from batchjobs.model.stored_jobs import JobRecord
 from batchjobs.operations.lookup import find_job, find_trigger
 from batchjobs.settings import normal_key
 from batchjobs.store import Store, catalog
-from batchjobs.store.catalog import JobRecord
 from batchjobs.supervisor import rules
 from batchjobs.supervisor.changes import Changes
 from batchjobs.supervisor.schedules import reschedule

@@ -2,9 +2,9 @@
 
 from batchjobs.errors import NotFoundError
 from batchjobs.model.records import RunRecord
+from batchjobs.model.stored_jobs import JobRecord, TriggerRecord
 from batchjobs.settings import normal_key
 from batchjobs.store import Transaction, catalog, runs
-from batchjobs.store.catalog import JobRecord, TriggerRecord
 from batchjobs.triggers.validation import did_you_mean, shown
 
 DEFAULT_GROUP = "DEFAULT"

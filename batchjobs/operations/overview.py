@@ -33,6 +33,11 @@ def job_summaries(store: Store) -> list[JobSummary]:
     return summaries
 
 
+def all_paused(store: Store) -> bool:
+    with store.read() as tx:
+        return catalog.app_state(tx)[1]
+
+
 def nodes(store: Store, key: str | None = None) -> list[NodeInfo]:
     with store.read() as tx:
         peers, offers = leases.peers(tx), leases.offers(tx)

@@ -18,10 +18,10 @@ from batchjobs.model.info import (
     job_state,
 )
 from batchjobs.model.records import BatchState, PlannedBatch, RunRecord
+from batchjobs.model.stored_jobs import JobRecord, TriggerRecord
 from batchjobs.operations.lookup import find_job, find_run
 from batchjobs.settings import normal_key
 from batchjobs.store import Store, catalog, plans, runs
-from batchjobs.store.catalog import JobRecord, TriggerRecord
 
 _ALL = 2**31 - 1
 

@@ -12,9 +12,9 @@ from pydantic import ConfigDict, JsonValue, TypeAdapter, ValidationError
 from batchjobs.errors import OperationError
 from batchjobs.model.info import RunState
 from batchjobs.model.records import RunRecord
+from batchjobs.model.stored_jobs import JobRecord, TriggerRecord
 from batchjobs.operations.lookup import find_job, find_run
 from batchjobs.store import Store, Transaction
-from batchjobs.store.catalog import JobRecord, TriggerRecord
 from batchjobs.supervisor.changes import Changes
 from batchjobs.triggers import slots_between
 

@@ -31,11 +31,11 @@ class RunHandle:
     def wait(self, timeout: Delay | None = None) -> RunInfo:
         """Block until the run ends. Raises TimeoutError, and leaves it running, if that is late."""
         node, ended = self._scheduler._node, threading.Event()
-        if node.would_block_jobs():
+        if node.host.would_block_jobs():
             self._scheduler._refuse_to_block("wait()", "await handle")
         seconds = math.inf if timeout is None else as_delay(timeout).total_seconds()
         deadline = time.monotonic() + seconds
-        with node.waiters.watching(self.id, ended.set):
+        with node.reporter.waiters.watching(self.id, ended.set):
             while (info := self._outcome()) is None:
                 left = deadline - time.monotonic()
                 if left <= 0:
@@ -53,7 +53,7 @@ class RunHandle:
 
     async def _wait_async(self) -> RunInfo:
         loop, ended = asyncio.get_running_loop(), asyncio.Event()
-        waiters = self._scheduler._node.waiters
+        waiters = self._scheduler._node.reporter.waiters
         with waiters.watching(self.id, lambda: loop.call_soon_threadsafe(ended.set)):
             while (info := await asyncio.to_thread(self._outcome)) is None:
                 with contextlib.suppress(TimeoutError):

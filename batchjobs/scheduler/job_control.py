@@ -148,7 +148,7 @@ class JobControl(LifeCycle):
         node = self._open_node
         roster.add(node, definitions, replace=replace)
         for added in definitions.values():
-            node.emit(EventKind.JOB_ADDED, added.declared.key)
+            node.reporter.emit(EventKind.JOB_ADDED, added.declared.key)
         node.dispatcher.tell(Visit(list(definitions)))
 
     def _command(self, command: Callable[..., Changes], key: str | Job, *arguments: Any) -> Changes:
@@ -162,11 +162,11 @@ class JobControl(LifeCycle):
         node, names = self._node, [job.job for job in changes.jobs]
         if names and self._started:
             roster.refresh(node, names)
-        node.report(changes)
+        node.reporter.committed(changes)
         node.dispatcher.tell(Visit([*names, *changes.announced]))
 
     def _announce_to_all(self, kind: EventKind) -> None:
-        self._node.emit(kind)
+        self._node.reporter.emit(kind)
         self._node.dispatcher.tell(Visit(None))
 
 

@@ -20,7 +20,8 @@ from batchjobs.store import catalog
 from batchjobs.supervisor import supervisor
 from batchjobs.supervisor.messages import WAKE, Visit
 from batchjobs.supervisor.node import Node
-from batchjobs.supervisor.notifier import Listener, Notifier
+from batchjobs.supervisor.notifier import Notifier
+from batchjobs.supervisor.reporter import Listener
 
 Delay = timedelta | str | float
 """A duration such as "5 seconds", or a number of seconds."""
@@ -60,7 +61,7 @@ class LifeCycle:
                 return
             node.start_at = node.clock.uptime() + wait if wait else None
             node.standby = False
-            node.emit(EventKind.STARTED)
+            node.reporter.emit(EventKind.STARTED)
             node.dispatcher.tell(Visit(None))
             node.keeper.tell(WAKE)
             if not self._started:
@@ -74,7 +75,7 @@ class LifeCycle:
         node = self._open_node
         with self._lock:
             node.standby, node.start_at = True, None
-            node.emit(EventKind.STANDBY)
+            node.reporter.emit(EventKind.STANDBY)
             node.dispatcher.tell(Visit(None))
             node.keeper.tell(WAKE)
 
@@ -87,13 +88,15 @@ class LifeCycle:
         if not callable(listener):
             raise OperationError(f"A listener is a function of one event, not {listener!r}.")
         with self._lock:
-            node.listeners += (listener,)
+            node.reporter.listeners += (listener,)
             if node.notifier.ref is None:
                 Notifier.start(node, node.notifier)
 
         def unsubscribe() -> None:
             with self._lock:
-                node.listeners = tuple(other for other in node.listeners if other is not listener)
+                node.reporter.listeners = tuple(
+                    other for other in node.reporter.listeners if other is not listener
+                )
 
         return unsubscribe
 
@@ -106,7 +109,7 @@ class LifeCycle:
         from_job = context.current.get(None) is not None or (
             threading.current_thread() is node.notifier.thread
         )
-        if not from_job and not node.stopping and node.would_block_jobs():
+        if not from_job and not node.stopping and node.host.would_block_jobs():
             self._refuse_to_block("shutdown()", "await scheduler.aclose()")
         shutdown = self._begin_shutdown(timeout)
         if not from_job:
@@ -126,7 +129,7 @@ class LifeCycle:
 
     def wait(self) -> None:
         """Block until SIGTERM, Ctrl-C or `shutdown()`, then shut down cleanly."""
-        if self._node.would_block_jobs():
+        if self._node.host.would_block_jobs():
             self._refuse_to_block("wait()", "async with scheduler: await your_stop_event.wait()")
         with catching(signal.SIGTERM, signal.SIGINT) as caught:
             self._wait_for(caught)
@@ -140,7 +143,7 @@ class LifeCycle:
         self.shutdown()
 
     def __enter__(self) -> Self:
-        if self._node.would_block_jobs():
+        if self._node.host.would_block_jobs():
             self._begin_shutdown(None)
             self._refuse_to_block("Leaving `with`", "async with")
         return self

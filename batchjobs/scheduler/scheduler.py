@@ -102,6 +102,15 @@ class Scheduler(JobControl):
         """It answers at once, without the store."""
         return health(self._node)
 
+    def all_paused(self) -> bool:
+        """Whether `pause_all` is in force."""
+        return overview.all_paused(self._node.store)
+
+    @property
+    def http_url(self) -> str | None:
+        """Where `http-address` is served, with the port that was chosen for port 0."""
+        return self._node.http_url
+
     def _nearby(self) -> queries.Nearby:
         live, actors = self._node.live_runs(), dict[str, list[Activity]]()
         for run in live:

@@ -1,6 +1,7 @@
 """The settings as far as they can be known without the jobs' code."""
 
 import dataclasses
+from types import MappingProxyType
 
 from batchjobs.settings.feeds import with_consul
 from batchjobs.settings.jobs import Declared
@@ -30,4 +31,4 @@ def load_without_code(sources: SettingsSource | None) -> Snapshot:
         if (standing := judge.judge(Declared(key, JobSettings), parts, None)).good:
             standings[key] = standing
     jobs = {key: standing.config for key, standing in standings.items()}
-    return dataclasses.replace(snapshot, jobs=jobs, _standings=standings)
+    return dataclasses.replace(snapshot, jobs=MappingProxyType(jobs), _standings=standings)

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Iterable
 
+from batchjobs.model.stored_jobs import JobRecord
 from batchjobs.store import catalog
-from batchjobs.store.catalog import JobRecord
 from batchjobs.store.sql import Transaction
 
 

@@ -82,6 +82,10 @@ def matching(table: Table, *names: str) -> list[ColumnElement[bool]]:
     return [table.c[name] == bindparam(name) for name in names]
 
 
+def all_but(table: Table, *names: str) -> list[Any]:
+    return [column for column in table.c if column.name not in names]
+
+
 def placeholders(names: Iterable[str]) -> dict[str, Any]:
     return {name: bindparam(name) for name in names}
 

@@ -6,9 +6,9 @@ from batchjobs.cluster.state import JobState, Slot, TriggerState
 from batchjobs.errors import ScheduleError
 from batchjobs.jobs.stop import DEPOSED
 from batchjobs.model.records import RunRecord
+from batchjobs.model.stored_jobs import JobRecord, TriggerRecord
 from batchjobs.settings import JobSettings
 from batchjobs.store import Transaction, runs
-from batchjobs.store.catalog import JobRecord, TriggerRecord
 from batchjobs.supervisor.changes import Changes
 from batchjobs.triggers import place, trigger_from_json
 

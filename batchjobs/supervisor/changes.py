@@ -8,9 +8,9 @@ from batchjobs.jobs.stop import Stop
 from batchjobs.model.events import EventKind
 from batchjobs.model.info import RunState
 from batchjobs.model.records import Progress, RunRecord, new_id
+from batchjobs.model.stored_jobs import JobRecord, TriggerRecord
 from batchjobs.settings import JobSettings
-from batchjobs.store import Transaction, catalog, history, runs
-from batchjobs.store.catalog import JobRecord, TriggerRecord
+from batchjobs.store import Transaction, catalog, history, positions, runs
 from batchjobs.supervisor import rules
 from batchjobs.triggers import Missed, Position, due
 
@@ -45,9 +45,9 @@ class Changes:
         runs.add_skips(tx, self._skips)
         runs.add(tx, self._added.values())
         runs.save(tx, self._changed.values())
-        catalog.save_triggers(tx, self._triggers.values())
-        catalog.save_advances(tx, self._advanced)
-        catalog.save_successes(tx, self._succeeded)
+        positions.save(tx, self._triggers.values())
+        positions.save_advances(tx, self._advanced)
+        positions.save_successes(tx, self._succeeded)
         history.litter(tx, self._litter)
         runs.release_backlog(tx, self.released)
         catalog.save_jobs(tx, self._jobs.values())

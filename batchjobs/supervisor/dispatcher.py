@@ -10,7 +10,7 @@ from batchjobs.jobs.live_run import LiveRun
 from batchjobs.jobs.stop import LEASE_LOST, SHUTDOWN, Stop
 from batchjobs.model.info import RunState
 from batchjobs.model.records import RunRecord
-from batchjobs.store.catalog import JobRecord
+from batchjobs.model.stored_jobs import JobRecord
 from batchjobs.store.job_cache import JobCache
 from batchjobs.store.ledger import StoreLedger
 from batchjobs.supervisor import messages, rules
@@ -56,7 +56,7 @@ class Dispatcher(FrameworkActor):
         node.next_due = first and first[0]
         if first and first[0] <= node.clock.now():
             # Claiming faster than runs begin would only fill the queue.
-            node.threads.wait_until_all_begun(_SECONDS_TO_BEGIN)
+            node.host.threads.wait_until_all_begun(_SECONDS_TO_BEGIN)
         if node.start_at is not None:
             if node.clock.uptime() < node.start_at and not self._changed:
                 return node.start_at
@@ -112,7 +112,7 @@ class Dispatcher(FrameworkActor):
         if here.get(run.record.id) is run:
             del here[run.record.id]
             self._running -= 1
-            self.node.tally.run_left(run.record)
+            self.node.reporter.tally.run_left(run.record)
             if not here:
                 del self.node.live[run.record.job]
 
@@ -142,13 +142,14 @@ class Dispatcher(FrameworkActor):
         stored = job.triggers.get(name)
         trigger = stored if stored and stored.added else config.triggers.get(name)
         ledger, data = StoreLedger(node.store, record), trigger.data if trigger else {}
-        live = LiveRun(record, visit.definitions[job.job], config.settings, node, ledger, data)
+        live = LiveRun(record, visit.definitions[job.job], config.settings, node.host, ledger, data)
         node.live.setdefault(job.job, {})[record.id] = live
         self._running += 1
         self._pass_orders(visit, job, record, live)
-        node.report_start(record, resumed=record.id in visit.resumed)
+        record.app = node.store.app
+        node.reporter.run_started(record, resumed=record.id in visit.resumed)
         live.start()
-        node.deadlines_moved(live)
+        node.host.deadlines_moved(live)
 
     def _pass_orders(self, visit: Visit, job: JobRecord, record: RunRecord, live: LiveRun) -> None:
         self.node.steer(live, visit.verdict(job, record))
@@ -164,7 +165,7 @@ class Dispatcher(FrameworkActor):
             live.request_stop(SHUTDOWN)
 
     def _report(self, visit: Visit) -> None:
-        self.node.report(visit.changes)
+        self.node.reporter.committed(visit.changes)
         for run in visit.left:
             if not run.state.finished:
-                self.node.report_end(run)
+                self.node.reporter.run_ended(run)

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from datetime import datetime
 
 from batchjobs.model.info import RunState
-from batchjobs.store.catalog import JobRecord, TriggerRecord
+from batchjobs.model.stored_jobs import JobRecord, TriggerRecord
 from batchjobs.supervisor.changes import Changes
 from batchjobs.triggers import Position, place
 

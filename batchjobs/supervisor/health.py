@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from batchjobs.model.info import Health
-from batchjobs.supervisor.node import MAX_ABANDONED, Node
+from batchjobs.supervisor.host import MAX_ABANDONED
+from batchjobs.supervisor.node import Node
 
 _UNCLAIMED_TOO_LONG = timedelta(seconds=10)
 _IDLE_SKIPS_TOO_MANY = 2
@@ -29,7 +30,7 @@ def _problems(node: Node) -> Iterator[str]:
     if node.next_due and node.clock.now() - node.next_due > _UNCLAIMED_TOO_LONG:
         yield f"A slot that was due at {node.next_due} is still unclaimed."
     for run in node.live_runs():
-        if run.executor != "thread" and (trouble := node.executor(run).trouble):
+        if run.executor != "thread" and (trouble := node.host.executor(run).trouble):
             yield node.redact(trouble)
         resting = run.hold or all(worker.waiting == "pausing" for worker in list(run.workers))
         if run.idle_skips >= _IDLE_SKIPS_TOO_MANY and not resting:
@@ -38,7 +39,7 @@ def _problems(node: Node) -> Iterator[str]:
                 f"run {run.record.id}, which makes no progress. "
                 "Cancel it, or set process-timeout or run-timeout."
             )
-    for job, count in node.abandoned.copy().items():
+    for job, count in node.host.abandoned.copy().items():
         if count >= MAX_ABANDONED:
             yield (
                 f"{job}: {count} timed-out threads still hang, so it starts no more batches. "

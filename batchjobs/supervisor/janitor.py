@@ -18,7 +18,7 @@ class Janitor(FrameworkActor):
         self._active_due = self._all_due = self.node.clock.uptime()
 
     def take_turn(self) -> None:
-        for executor in self.node.executors.values():
+        for executor in self.node.host.executors.values():
             executor.tidy()
         for _ in self._chores():
             # A gap between transactions, in which a claim or a checkpoint gets its turn.
@@ -30,7 +30,7 @@ class Janitor(FrameworkActor):
         yield from history.sweep(node.store)
         if now < self._active_due:
             return
-        jobs = [node.untidy.pop() for _ in range(len(node.untidy))]
+        jobs = [node.reporter.untidy.pop() for _ in range(len(node.reporter.untidy))]
         removed: set[str] = set()
         if now >= self._all_due:
             with node.store.read() as tx:

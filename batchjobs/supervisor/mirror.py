@@ -65,7 +65,7 @@ class Mirror:
                 self._warn_if_resumed("Everything", _is_all_paused(tx), state)
                 catalog.pause_all(tx, state.paused)
             changes.write(tx)
-        node.report(changes)
+        node.reporter.committed(changes)
         self._adopted.update(jobs, {ALL_JOBS})
         self._written.update(values)
 

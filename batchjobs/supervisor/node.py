@@ -4,46 +4,33 @@ import asyncio
 import os
 import socket
 import threading
-from collections import Counter, deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING
 
 from batchjobs.clock import Clock, Uptime
 from batchjobs.cluster import Gate
-from batchjobs.executors.dask.executor import Dask
-from batchjobs.executors.event_loop import EventLoop
-from batchjobs.executors.processes import Processes
 from batchjobs.executors.sending import Bindings
-from batchjobs.executors.threads import ThreadPool
 from batchjobs.jobs.definition import JobDefinition
-from batchjobs.jobs.failure import Failure
 from batchjobs.jobs.live_run import LiveRun
-from batchjobs.jobs.ports import Executor, Pending
-from batchjobs.model.events import Event, EventKind
-from batchjobs.model.info import RunState
 from batchjobs.model.records import RunRecord
 from batchjobs.monitoring.log import Log
 from batchjobs.monitoring.problems import Problems
-from batchjobs.monitoring.tally import Tally
-from batchjobs.monitoring.waiters import Waiters
 from batchjobs.settings import Feeds, Snapshot
 from batchjobs.store import Store
 from batchjobs.supervisor import barriers, rules
 from batchjobs.supervisor.actor import Post
-from batchjobs.supervisor.changes import Changes
+from batchjobs.supervisor.host import RunHost
 from batchjobs.supervisor.lease import Lease
-from batchjobs.supervisor.messages import WAKE, Ended
 from batchjobs.supervisor.placement import Placement
+from batchjobs.supervisor.reporter import Reporter
 from batchjobs.supervisor.term import Term
 
-MAX_ABANDONED = 8
-_MAX_EVENTS = 100_000
+if TYPE_CHECKING:  # it is slow to import, and the command line seldom needs it
+    from prometheus_client import CollectorRegistry
 
 
 class Node:
-    """It is the `Host` of the runs that execute here."""
-
     feeds: Feeds
     """Set when it starts."""
 
@@ -68,34 +55,25 @@ class Node:
         self.unpublished: dict[str, object] = {}
         """Jobs whose new schedule the store lacks, with a mark of the change. Never altered."""
         self.store = store
-        self.bindings = bindings.value
         self.clock = clock
         self.log = Log(snapshot.framework)
-        self.executors: dict[str, Executor] = {
-            "process": Processes(bindings),
-            "dask": Dask(bindings, snapshot.framework.dask_address, self.log.warning),
-        }
         self.problems = Problems(self.log)
-        self.tally = Tally()
-        self.waiters = Waiters()
+        self.registry: CollectorRegistry | None = None
+        self.http_url: str | None = None
         self.on_close: list[Callable[[], object]] = []
         """Called once it has stopped."""
         self.lease = Lease()
-        self.threads = ThreadPool("batchjobs-worker")
-        self.loop = EventLoop(loop, "batchjobs-loop")
         self.dispatcher, self.watcher, self.keeper, self.janitor = Post(), Post(), Post(), Post()
         self.notifier, self.tuner, self.publisher = Post(), Post(), Post()
+        self.gatekeeper = Post()
+        self.reporter = Reporter(self.log, clock, self.notifier, self.janitor)
+        self.host = RunHost(self, bindings, loop)
 
         self.live: dict[str, dict[str, LiveRun]] = {}
         """By job and run id. Only the dispatcher changes it."""
         self.next_due: datetime | None = None
         """The earliest slot that the dispatcher has yet to claim."""
-        self.untidy: set[str] = set()
-        """The jobs with new history, for the janitor."""
-        self.listeners: tuple[Callable[[Event], Any], ...] = ()
-        self.events: deque[Event] = deque(maxlen=_MAX_EVENTS)
         self.placement = Placement()
-        self.gatekeeper = Post()
         self.gate: Gate | None = None
         self.term: Term | None = None
         self.standby = False
@@ -106,8 +84,6 @@ class Node:
         self.drained = threading.Event()
         """It is stopping, and its last run has been recorded."""
         self.closed = threading.Event()
-        self.abandoned: Counter[str] = Counter()
-        self._abandoned_lock = threading.Lock()
 
     def roster(self) -> tuple[Snapshot, dict[str, JobDefinition]]:
         """The settings and the jobs that this node runs, as a pair that agrees. Never altered."""
@@ -157,43 +133,6 @@ class Node:
             framework, is_covered=is_covered, may_resume=settings.recover != "no"
         )
 
-    def emit(
-        self,
-        kind: EventKind,
-        key: str | None = None,
-        run: RunRecord | None = None,
-        detail: str | None = None,
-    ) -> None:
-        if self.listeners:
-            if len(self.events) == _MAX_EVENTS:
-                self.log.warn_once("events", "A listener is so slow that it misses events.")
-            info = run.info() if run else None
-            self.events.append(Event(kind, self.clock.now(), key, info, detail))
-            self.notifier.tell(WAKE)
-
-    def report(self, changes: Changes) -> None:
-        """Pass on what has been committed."""
-        for run in changes.finished:
-            self.report_end(run)
-            self.untidy.add(run.job)
-        for kind, key, detail in changes.events:
-            self.emit(kind, key, detail=detail)
-        if any(run.progress.plan for run in changes.finished):
-            self.janitor.tell(WAKE)
-
-    def report_start(self, run: RunRecord, *, resumed: bool) -> None:
-        run.app = self.store.app
-        self.tally.run_started(run, resumed=resumed)
-        self.log.run_started(run, resumed=resumed)
-        self.emit(EventKind.RUN_STARTED, run.key, run)
-
-    def report_end(self, run: RunRecord) -> None:
-        skipped = run.state is RunState.SKIPPED
-        self.tally.run_ended(run)
-        self.log.run_ended(run)
-        self.emit(EventKind.RUN_SKIPPED if skipped else EventKind.RUN_ENDED, run.key, run)
-        self.waiters.ended(run.id)
-
     def steer(self, run: LiveRun, verdict: rules.Verdict | None = None) -> None:
         """Pass on the newest settings, so that a slow visit cannot undo a kill switch."""
         with self._steer_lock:
@@ -205,49 +144,5 @@ class Node:
     def live_runs(self) -> list[LiveRun]:
         return [run for runs in self.live.copy().values() for run in runs.copy().values()]
 
-    def would_block_jobs(self) -> bool:
-        """Whether the calling thread runs the event loop that some job's coroutines need."""
-        return self.loop.is_current() and any(d.is_async for d in self.definitions.values())
-
-    def spawn(self, work: Callable[[], None]) -> None:
-        self.threads.spawn(work)
-
-    def schedule(self, awaitable: Awaitable[Any]) -> Pending:
-        return self.loop.schedule(awaitable)
-
-    def executor(self, run: LiveRun) -> Executor:
-        return self.executors[run.executor]
-
-    def obstacle(self, run: LiveRun) -> str | None:
-        if self.lease.overdue:
-            return "the lease is overdue"
-        if barrier := self.barrier(run.record.job, run.record):
-            return barrier.reason
-        if self.abandoned and self.abandoned[run.record.job] >= MAX_ABANDONED:
-            return "too many of its threads hang"
-        return None if run.executor == "thread" else self.executor(run).obstacle()
-
     def redact(self, text: str) -> str:
         return self.snapshot.redact(text)
-
-    def attempt_failed(self, run: LiveRun, failure: Failure, what: str) -> None:
-        self.log.attempt_failed(run.record, failure, what)
-        self.emit(EventKind.ATTEMPT_FAILED, run.record.key, run.record, failure.summary)
-
-    def not_resumable(self, run: LiveRun, why: str) -> None:
-        text = f"{run.record.key} cannot resume where it stopped after a crash or restart: {why}"
-        self.log.warn_once(f"resume {run.record.job}", text)
-
-    def deadlines_moved(self, run: LiveRun) -> None:
-        settings = run.settings
-        if settings.process_timeout or settings.fetch_timeout or settings.run_timeout:
-            self.watcher.tell(WAKE)
-
-    def thread_abandoned(self, run: LiveRun, change: int) -> None:
-        with self._abandoned_lock:
-            self.abandoned[run.record.job] += change
-            if not self.abandoned[run.record.job]:
-                del self.abandoned[run.record.job]
-
-    def run_ended(self, run: LiveRun) -> None:
-        self.dispatcher.tell(Ended(run))

@@ -2,22 +2,19 @@
 
 import inspect
 from collections import deque
-from collections.abc import Callable
-from typing import Any
 
 from batchjobs.jobs.failure import Failure
 from batchjobs.model.events import Event
 from batchjobs.supervisor.actor import FrameworkActor
-
-Listener = Callable[[Event], Any]
+from batchjobs.supervisor.reporter import Listener
 
 
 class Notifier(FrameworkActor):
     def take_turn(self) -> None:
-        events: deque[Event] = self.node.events
+        events: deque[Event] = self.node.reporter.events
         while events:
             event = events.popleft()
-            for listener in self.node.listeners:
+            for listener in self.node.reporter.listeners:
                 self._call(listener, event)
 
     def on_stop(self) -> None:
@@ -28,7 +25,7 @@ class Notifier(FrameworkActor):
         try:
             outcome = listener(event)
             if inspect.isawaitable(outcome):
-                self.node.loop.schedule(outcome).result()
+                self.node.host.loop.schedule(outcome).result()
         except BaseException as error:
             failure = Failure.of("listener", error, self.node.redact)
             self.node.log.error(f"A listener failed on {event.kind}:\n{failure.traceback}")

@@ -105,7 +105,7 @@ def _let_go(node: Node, names: list[str]) -> None:
     if names:
         gone = set(names)
         for name in gone:
-            node.tally.forget(node.definitions[name].declared.key)
+            node.reporter.tally.forget(node.definitions[name].declared.key)
         kept = {name: d for name, d in node.definitions.items() if name not in gone}
         with node.settings_lock:
             node.set_roster(with_jobs(node.snapshot, [], without=gone), kept)

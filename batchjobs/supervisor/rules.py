@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from batchjobs.model.info import RunState
 from batchjobs.model.records import RunRecord
-from batchjobs.store.catalog import JobRecord, TriggerRecord
+from batchjobs.model.stored_jobs import JobRecord, TriggerRecord
 from batchjobs.supervisor.barriers import Barrier
 
 OVERLAP = "an earlier run was unfinished"

@@ -7,9 +7,9 @@ from datetime import datetime
 
 from batchjobs.errors import ScheduleError
 from batchjobs.jobs.definition import JobDefinition
+from batchjobs.model.stored_jobs import JobRecord, TriggerRecord
 from batchjobs.settings import JobConfig, Snapshot
-from batchjobs.store import catalog
-from batchjobs.store.catalog import JobRecord, TriggerRecord
+from batchjobs.store import catalog, positions
 from batchjobs.supervisor.node import Node
 from batchjobs.triggers import Calendar, Position, Trigger, place, trigger_to_json, zone_named
 
@@ -50,7 +50,7 @@ def publish(node: Node, jobs: Collection[str], mode: Mode) -> None:
                         changed_jobs.append(job)
                         changed_triggers += triggers
             catalog.save_jobs(tx, changed_jobs)
-            catalog.save_triggers(tx, changed_triggers)
+            positions.save(tx, changed_triggers)
             if changed_jobs:
                 catalog.count_edit(tx)
 

@@ -62,7 +62,7 @@ class Shutdown:
         for run in node.live_runs():
             run.request_stop(SHUTDOWN)
         try:
-            node.threads.spawn(self._see_through)
+            node.host.threads.spawn(self._see_through)
         except RuntimeError:  # from Python 3.12, no thread starts while the interpreter exits
             self._see_through()
 
@@ -87,10 +87,7 @@ class Shutdown:
             for close in node.on_close:
                 close()
             node.store.close()
-            for executor in node.executors.values():
-                executor.close()
-            node.threads.close()
-            node.loop.close()
+            node.host.close()
             self._done.set()
 
     def _drain(self, until: float) -> bool:
@@ -102,7 +99,7 @@ class Shutdown:
 
     def _stop_actors(self) -> None:
         node = self._node
-        node.emit(EventKind.SHUTDOWN)
+        node.reporter.emit(EventKind.SHUTDOWN)
         node.closed.set()
         posts = node.dispatcher, node.watcher, node.keeper, node.janitor, node.notifier
         for post in (node.gatekeeper, *posts, node.tuner, node.publisher):

@@ -30,7 +30,7 @@ def free_runs_of_the_dead(node: Node) -> None:
         leases.remove(tx, forgotten)
     for gone in forgotten:
         node.store.backend.vanish(gone)
-    node.report(changes)
+    node.reporter.committed(changes)
 
 
 def free_runs_never_begun(node: Node, tx: Transaction) -> None:

@@ -7,8 +7,8 @@ from batchjobs.errors import ScheduleError
 from batchjobs.jobs.live_run import LiveRun
 from batchjobs.model.info import RunState
 from batchjobs.model.records import RunRecord
-from batchjobs.store import Transaction, catalog
-from batchjobs.store.catalog import JobRecord, TriggerRecord
+from batchjobs.model.stored_jobs import JobRecord, TriggerRecord
+from batchjobs.store import Transaction, catalog, positions
 from batchjobs.store.job_cache import JobCache
 from batchjobs.supervisor import everywhere, placement, rules
 from batchjobs.supervisor.changes import Changes
@@ -85,7 +85,7 @@ class Visit:
     def _see_own_triggers(self, tx: Transaction) -> None:
         node, jobs = self._node, self.jobs
         if on_all := [name for name, job in jobs.items() if job.everywhere and self._is_ours(job)]:
-            for name, own in catalog.own_triggers_of(tx, node.id, on_all).items():
+            for name, own in positions.of_node(tx, node.id, on_all).items():
                 members = self._placement.members
                 jobs[name] = everywhere.as_seen_by(node.id, jobs[name], own, members, self.changes)
 

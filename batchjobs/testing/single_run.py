@@ -20,6 +20,7 @@ from batchjobs.operations.run_commands import checked_data
 from batchjobs.settings import JobSettings, load_settings
 from batchjobs.store import Store, runs
 from batchjobs.store.ledger import StoreLedger
+from batchjobs.supervisor.host import RunHost
 from batchjobs.supervisor.node import Node
 from batchjobs.triggers.zones import in_utc
 
@@ -73,26 +74,26 @@ def _run(
         record.state, record.reason = RunState.SKIPPED, "do-process is false"
         return record.info()
 
-    node = _InlineNode(
-        definitions, snapshot, Store("memory", "test"), Bindings(bindings, None), clock, loop
-    )
+    given = Bindings(bindings, None)
+    node = Node(definitions, snapshot, Store("memory", "test"), given, clock, loop)
+    host = _InlineHost(node, given, loop)
     with node.store.write() as tx:
         runs.add(tx, [record])
     record.zone = slot.tzinfo or UTC
     inline = config.settings.model_copy(update={"concurrency": 1, "executor": "thread"})
-    live = LiveRun(record, definition, inline, node, StoreLedger(node.store, record), {})
+    live = LiveRun(record, definition, inline, host, StoreLedger(node.store, record), {})
     try:
         live.start()
-        while node.work:
-            node.work.popleft()()
+        while host.work:
+            host.work.popleft()()
     finally:
-        node.loop.close()
+        host.close()
         node.store.backend.engine.dispose()
     info = live.final_info()
-    if isinstance(node.last_error, KeyboardInterrupt):
-        raise node.last_error
+    if isinstance(host.last_error, KeyboardInterrupt):
+        raise host.last_error
     if options.get("raise_errors") and (info.state is RunState.FAILED or info.traceback):
-        raise node.last_error or BatchJobsError(info.reason)
+        raise host.last_error or BatchJobsError(info.reason)
     return info
 
 
@@ -104,7 +105,7 @@ def _document(key: str, settings: Mapping[str, Any] | JobSettings | None) -> Map
     return {"scheduledjobs": {key: settings or {}}}
 
 
-class _InlineNode(Node):
+class _InlineHost(RunHost):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.work: deque[Callable[[], None]] = deque()

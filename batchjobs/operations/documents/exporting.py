@@ -3,9 +3,9 @@
 from typing import Any
 
 from batchjobs.model.records import StoredDefinition
+from batchjobs.model.stored_jobs import JobRecord
 from batchjobs.operations.documents.triggers import data_map, write_trigger
 from batchjobs.store import Store, catalog
-from batchjobs.store.catalog import JobRecord
 
 
 def export(store: Store) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from batchjobs.errors import BatchJobsError, DocumentError, JobError, ScheduleError
 from batchjobs.jobs.definition import check_key
 from batchjobs.model.records import StoredDefinition
+from batchjobs.model.stored_jobs import JobRecord
 from batchjobs.operations import job_commands
 from batchjobs.operations.definitions import Registry, define
 from batchjobs.operations.documents import triggers
@@ -15,7 +16,6 @@ from batchjobs.operations.documents.schema import Document, JobEntry, TriggerEnt
 from batchjobs.operations.lookup import DEFAULT_GROUP
 from batchjobs.settings import Snapshot, normal_key
 from batchjobs.store import Store, catalog
-from batchjobs.store.catalog import JobRecord
 from batchjobs.supervisor.changes import Changes
 from batchjobs.triggers import Position, Trigger
 

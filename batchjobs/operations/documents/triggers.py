@@ -3,13 +3,13 @@
 from datetime import datetime, timedelta
 from typing import Any
 
+from batchjobs.model.stored_jobs import TriggerRecord
 from batchjobs.operations.documents.schema import (
     CalendarIntervalEntry,
     CronEntry,
     SimpleEntry,
     TriggerEntry,
 )
-from batchjobs.store.catalog import TriggerRecord
 from batchjobs.triggers import Cron, Interval, Once, Trigger, trigger_from_table
 
 _MILLISECOND = timedelta(milliseconds=1)

@@ -1,0 +1,63 @@
+"""What the store keeps of a job and its triggers."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, tzinfo
+from typing import Any
+
+from batchjobs.model.records import RunRecord
+from batchjobs.triggers import Position, Trigger, trigger_from_json
+
+
+@dataclass(slots=True)
+class TriggerRecord:
+    job: str
+    name: str
+    spec: str | None
+    position: Position
+    paused: bool = False
+    previous_success: datetime | None = None
+    skip_run: str | None = None
+    skip_reason: str | None = None
+    skips: int = 0
+    """How many slots in a row were skipped for `skip_reason`."""
+    added: bool = False
+    data: dict[str, Any] = field(default_factory=dict)
+    node: str | None = None
+    """Set on one node's copy of a trigger, which `shared` then is."""
+    shared: "TriggerRecord | None" = None
+    _read: tuple[str, Trigger] | None = field(default=None, compare=False, repr=False)
+
+    def retire(self) -> "TriggerRecord":
+        self.spec, self.paused = None, False
+        self.position = self.position._replace(next_slot=None)
+        return self
+
+    @property
+    def trigger(self) -> Trigger:
+        assert self.spec is not None
+        if self._read is None or self._read[0] is not self.spec:
+            self._read = self.spec, trigger_from_json(self.spec)
+        return self._read[1]
+
+
+@dataclass(slots=True)
+class JobRecord:
+    job: str
+    key: str
+    description: str | None = None
+    zone: tzinfo = UTC
+    dedup: str = "drop"
+    max_unfinished: int = 1
+    paused: bool = False
+    cancelled: bool = False
+    code: str | None = None
+    definition: str | None = None
+    transient: bool = False
+    everywhere: bool = False
+    removed: bool = False
+    triggers: dict[str, TriggerRecord] = field(default_factory=dict)
+    runs: list[RunRecord] = field(default_factory=list)
+    """The unfinished ones, oldest first."""
+
+    def has_trigger(self, name: str) -> bool:
+        return name in self.triggers and self.triggers[name].spec is not None

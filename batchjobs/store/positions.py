@@ -1,0 +1,110 @@
+"""Triggers: each one's schedule, and how far it has got."""
+
+import json
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from sqlalchemy import select, update
+
+from batchjobs.model.stored_jobs import TriggerRecord
+from batchjobs.store.schema import own_triggers, triggers
+from batchjobs.store.sql import (
+    Row,
+    Transaction,
+    all_but,
+    among,
+    instant,
+    listed,
+    matching,
+    micros,
+    placeholders,
+    upsert,
+)
+from batchjobs.triggers import Position
+
+_TRIGGERS = select(*all_but(triggers, "app")).where(
+    *matching(triggers, "app"), among(triggers.c.job, "jobs")
+)
+_SAVE_TRIGGER = upsert(
+    triggers, ["app", "job", "name"], [c.name for c in triggers.c if not c.primary_key]
+)
+_OWN_TRIGGERS = select(*all_but(own_triggers, "app", "node")).where(
+    *matching(own_triggers, "app", "node"), among(own_triggers.c.job, "jobs")
+)
+_SAVE_OWN_TRIGGER = upsert(
+    own_triggers, ["app", "node", "job", "name"], [c.name for c in triggers.c if not c.primary_key]
+)
+_OF_TRIGGER = update(triggers).where(*matching(triggers, "app", "job", "name"))
+_ADVANCE = _OF_TRIGGER.values(placeholders(["last_slot", "next_slot", "fired"]))
+_SUCCEED = _OF_TRIGGER.values(placeholders(["previous_success"]))
+
+
+def of_jobs(tx: Transaction, listed_jobs: str) -> list[TriggerRecord]:
+    return [_trigger(row) for row in tx.rows(_TRIGGERS, jobs=listed_jobs)]
+
+
+def save(tx: Transaction, records: Collection[TriggerRecord]) -> None:
+    tx.run_many(_SAVE_TRIGGER, [_trigger_row(r) for r in records if r.node is None])
+    tx.run_many(_SAVE_OWN_TRIGGER, [_trigger_row(r) for r in records if r.node is not None])
+
+
+def save_advances(tx: Transaction, records: Iterable[TriggerRecord]) -> None:
+    rows = [
+        {
+            "job": record.job,
+            "name": record.name,
+            "last_slot": micros(record.position.last_slot),
+            "next_slot": micros(record.position.next_slot),
+            "fired": record.position.fired,
+        }
+        for record in records
+    ]
+    tx.run_many(_ADVANCE, rows)
+
+
+def save_successes(tx: Transaction, records: Iterable[TriggerRecord]) -> None:
+    rows = [
+        {"job": r.job, "name": r.name, "previous_success": micros(r.previous_success)}
+        for r in records
+    ]
+    tx.run_many(_SUCCEED, rows)
+
+
+def of_node(
+    tx: Transaction, node: str, wanted: Collection[str]
+) -> dict[str, dict[str, TriggerRecord]]:
+    found: dict[str, dict[str, TriggerRecord]] = {job: {} for job in wanted}
+    for record in map(_trigger, tx.rows(_OWN_TRIGGERS, node=node, jobs=listed(wanted))):
+        record.node = node
+        found[record.job][record.name] = record
+    return found
+
+
+def _trigger(row: Row) -> TriggerRecord:
+    job, name, spec, paused, first, last, following, fired, success, *skips, added, data = row
+    position = Position(instant(first), instant(last), instant(following), fired)
+    record = TriggerRecord(job, name, spec, position, bool(paused), instant(success), *skips)
+    if added:
+        record.added, record.data = True, json.loads(data or "{}")
+    return record
+
+
+def _trigger_row(record: TriggerRecord) -> dict[str, Any]:
+    position = record.position
+    return {
+        "job": record.job,
+        "node": record.node,
+        "name": record.name,
+        "spec": record.spec,
+        "paused": record.paused,
+        "first_slot": micros(position.first_slot),
+        "last_slot": micros(position.last_slot),
+        "next_slot": micros(position.next_slot),
+        "fired": position.fired,
+        "previous_success": micros(record.previous_success),
+        "skip_run": record.skip_run,
+        "skip_reason": record.skip_reason,
+        "skips": record.skips,
+        "added": record.added,
+        "data": json.dumps(record.data) if record.data else None,
+    }
