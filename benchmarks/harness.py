@@ -9,6 +9,7 @@ import statistics
 import sys
 import tempfile
 from collections.abc import Callable, Mapping
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import chdir
 from importlib.metadata import version
 
@@ -22,8 +23,8 @@ def measure(trials: Mapping[str, Trial], rounds: int = 5) -> dict[str, list[floa
     for _ in range(rounds):
         for name, trial in trials.items():
             # A spawned process would inherit this one's peak memory; a fork server's does not.
-            with multiprocessing.get_context("forkserver").Pool(1) as pool:
-                samples[name].append(pool.apply(_in_empty_folder, [trial]))
+            with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
+                samples[name].append(pool.submit(_in_empty_folder, trial).result())
     return samples
 
 

@@ -1,8 +1,8 @@
 """Runs jobs' coroutines, on the host's event loop or on one of ours."""
 
 import asyncio
-import concurrent.futures
 import contextlib
+import contextvars
 import threading
 from collections.abc import Awaitable
 from typing import Any
@@ -16,13 +16,25 @@ class EventLoop:
         self._name = name
         self._own = loop is None
         self._lock = threading.Lock()
+        self._arrivals: list[Task] = []
 
     def schedule(self, awaitable: Awaitable[Any]) -> "Task":
         with self._lock:
             if self._loop is None:
                 self._loop = asyncio.new_event_loop()
                 threading.Thread(None, _run, self._name, (self._loop,), daemon=True).start()
-        return Task(self._loop, awaitable)
+            task = Task(self._loop, awaitable)
+            self._arrivals.append(task)
+            is_first = len(self._arrivals) == 1
+        if is_first:  # waking the loop is a system call, so those that follow share this one
+            self._loop.call_soon_threadsafe(self._start_arrivals)
+        return task
+
+    def _start_arrivals(self) -> None:
+        with self._lock:
+            arrivals, self._arrivals = self._arrivals, []
+        for task in arrivals:
+            task.start()
 
     def is_current(self) -> bool:
         return self._loop is not None and running_loop() is self._loop
@@ -39,33 +51,46 @@ class Task:
 
     def __init__(self, loop: asyncio.AbstractEventLoop, awaitable: Awaitable[Any]) -> None:
         self._loop = loop
-        self._done: concurrent.futures.Future[Any] = concurrent.futures.Future()
+        self._awaitable = awaitable
+        self._context = contextvars.copy_context()
         self._task: asyncio.Task[None] | None = None
-        loop.call_soon_threadsafe(self._start, awaitable)
+        self._begun = self._cancelled = False
+        self._value: Any = None
+        self._error: BaseException | None = None
+        self._running = threading.Lock()  # waiting on a Future costs several times as much
+        self._running.acquire()
 
     def result(self) -> Any:
-        while not concurrent.futures.wait([self._done], _CLOSED_POLL).done:
+        """For one thread to call, once."""
+        while not self._running.acquire(timeout=_CLOSED_POLL):
             if self._loop.is_closed():
                 raise RuntimeError("The event loop was closed before the scheduler was shut down.")
-        return self._done.result()
+        if self._error is not None:
+            raise self._error
+        return self._value
 
     def cancel(self) -> None:
         with contextlib.suppress(RuntimeError):  # the loop is closed
-            # Two steps, so that a task that has only just been made gets to enter its `try`.
-            self._loop.call_soon_threadsafe(self._loop.call_soon, self._cancel)
+            self._loop.call_soon_threadsafe(self._cancel)
 
-    def _start(self, awaitable: Awaitable[Any]) -> None:
-        self._task = self._loop.create_task(self._guard(awaitable))
+    def start(self) -> None:
+        """On the loop's thread."""
+        self._task = self._context.run(self._loop.create_task, self._guard())
 
     def _cancel(self) -> None:
-        assert self._task is not None
-        self._task.cancel()
+        self._cancelled = True
+        if self._task is not None and self._begun:  # any sooner, and it would skip the `try`
+            self._task.cancel()
 
-    async def _guard(self, awaitable: Awaitable[Any]) -> None:
+    async def _guard(self) -> None:
+        self._begun = True
+        if self._cancelled:
+            self._loop.call_soon(self._cancel)
         try:
-            self._done.set_result(await awaitable)
+            self._value = await self._awaitable
         except BaseException as error:  # a SystemExit that left the task would stop the loop
-            self._done.set_exception(error)
+            self._error = error
+        self._running.release()
 
 
 def running_loop() -> asyncio.AbstractEventLoop | None:
