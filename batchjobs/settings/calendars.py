@@ -7,7 +7,7 @@ from batchjobs.settings.layers import CALENDARS, Part
 from batchjobs.settings.merging import Table
 from batchjobs.settings.shapes import Name, Shape
 from batchjobs.triggers import Calendar
-from batchjobs.triggers.validation import shown
+from batchjobs.triggers.validation import unquoted
 from batchjobs.triggers.value import InvalidTriggerError
 
 _SHAPE = Shape(dict[Name, Calendar])
@@ -24,7 +24,7 @@ def build_calendars(table: Table) -> Mapping[str, Calendar]:
         if isinstance(fields, Calendar):
             fields = fields.model_dump(exclude={"name"})
         if not isinstance(fields, dict):
-            table.refuse((name,), f"should be a table, not {shown(fields)}")
+            table.refuse((name,), f"should be a table, not {unquoted(fields)}")
         elif "name" in fields:
             table.refuse((name, "name"), f"is not a known key; this calendar is named {name!r}")
         else:

@@ -1,12 +1,12 @@
 """Settings from variables such as `BATCHJOBS_SEND_REMINDERS__RETRIES`."""
 
 import importlib
-import json
 import os
 import re
 from contextlib import suppress
 from typing import Any
 
+from batchjobs.settings import json
 from batchjobs.settings.layers import ROOT, EnvText, Layer
 from batchjobs.settings.shapes import Shape
 
@@ -47,7 +47,7 @@ def typed(value: EnvText, shape: Shape) -> object:
     text = str(value)
     if text.lstrip().startswith(("[", "{")) and (shape.is_table or shape.items):
         with suppress(ValueError):
-            return json.loads(text)
+            return json.parse(text)
         return _dynaconf().parse_with_toml(text)
     if shape.is_untyped:
         parsed = _dynaconf().parse_with_toml(_dynaconf().boolean_fix(text))

@@ -96,7 +96,7 @@ class FileWatch:
             new = read_file(file, unless_same_as=old)
             if _stamp(file.path) != each.stamp:
                 return  # it changed under the read
-            is_emptied = old and old.document and new.raw is not None and not new.raw.strip()
+            is_emptied = old and old.document and _is_blank(new.raw)
             is_cut = old and each.stamp[0] == each.inode and _is_cut_short(new.raw, old.raw)
             if (is_emptied or is_cut) and not is_overdue:
                 return
@@ -119,6 +119,10 @@ def _stamp(path: Path) -> _Stamp | None:
     except OSError:
         return None
     return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
+def _is_blank(raw: bytes | None) -> bool:
+    return raw is not None and not raw.decode("utf-8-sig", "ignore").strip()
 
 
 def _is_cut_short(new: bytes | None, old: bytes | None) -> bool:

@@ -13,6 +13,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from batchjobs.errors import missing_extra
+from batchjobs.settings import json
 from batchjobs.settings.layers import File, Layer, Report
 
 _HOCON = ".conf"
@@ -67,7 +68,7 @@ def read_document(
     else:
         try:
             text = TextIOWrapper(BytesIO(raw), "utf-8-sig").read()
-            return _parse(text, suffix, folder) if text.strip() else {}
+            return _parse(text, suffix, folder, report) if text.strip() else {}
         except UnicodeError:
             problem = "is not UTF-8 text; save it as UTF-8"
         except ModuleNotFoundError:
@@ -79,19 +80,22 @@ def read_document(
     return None
 
 
-def _parse(text: str, suffix: str, folder: Path | None) -> dict[str, Any]:
+def _parse(text: str, suffix: str, folder: Path | None, report: Report) -> dict[str, Any]:
     if suffix == _HOCON:
         from batchjobs.settings import hocon
 
-        if isinstance(document := hocon.parse(text, folder), dict):
+        if isinstance(document := hocon.parse(text, folder, report.included), dict):
             return document
     elif suffix in _YAML:
         from batchjobs.settings import yaml
 
         if isinstance(document := yaml.parse(text), dict):
             return document
+    elif suffix == ".json":
+        if isinstance(document := json.parse(text), dict):
+            return document
     else:
-        loader = importlib.import_module(f"dynaconf.loaders.{suffix[1:]}_loader")
+        loader = importlib.import_module("dynaconf.loaders.toml_loader")
         with suppress(AttributeError):
             # The newline keeps dynaconf from taking text that ends in ".toml" for a file name.
             loader.load(receiver := _Receiver(), filename=[text + "\n"])

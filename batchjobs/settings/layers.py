@@ -26,6 +26,8 @@ class Part(NamedTuple):
     values: Mapping[Any, Any]
     rank: str = ""
     is_remote: bool = False
+    is_unread: bool = False
+    """It stands for whatever a broken document in Consul was meant to say here."""
 
     def is_peer_of(self, other: "Part") -> bool:
         """Whether neither overrides the other."""
@@ -47,6 +49,8 @@ class Report:
 
     faults: list[Fault] = field(default_factory=list)
     notes: list[Fault] = field(default_factory=list)
+    included: list[str] = field(default_factory=list)
+    """The files that a HOCON file has pulled in, from its folder."""
 
     def fault(self, source: str, key: str, message: str) -> None:
         self.faults.append(Fault(source, key, message))
@@ -80,6 +84,8 @@ class Layer:
     """What reading it found."""
     file: File | None = None
     raw: bytes | None = field(default=None, repr=False)
+    outside: str = ""
+    """The rest of a Consul key that lacks the root key, and so sets nothing."""
 
     def or_else(self, earlier: "Layer | None") -> "Layer":
         """A source that has become unreadable goes on saying what it said."""

@@ -9,8 +9,10 @@ from pydantic import BaseModel, ValidationError
 
 from batchjobs.errors import ScheduleError
 from batchjobs.settings.environment import typed
+from batchjobs.settings.json import DuplicateKeyError
 from batchjobs.settings.layers import DEFAULTS, ROOT, EnvText, Fault, Part
 from batchjobs.settings.shapes import UNTYPED, Entry, Shape
+from batchjobs.settings.switch import SWITCH, resembles_switch
 from batchjobs.triggers import parse_duration
 from batchjobs.triggers.kinds import foreign_fields
 from batchjobs.triggers.validation import did_you_mean, normal_key, problems_in, shown
@@ -34,8 +36,12 @@ class Table:
         self.notes: list[Fault] = []
         self.secrets: list[object] = []
         """The values given for fields of a secret type."""
+        self.switches: list[tuple[Part, object]] = []
+        """All that is given for `do-process`, lowest first. None is what may have been."""
         self._shape = shape
         for part in self.parts:
+            if part.is_unread:
+                self.switches.append((part, None))
             self.values = self._merge_table(self.values, part.values, shape, (), part)
 
     def validate(
@@ -82,8 +88,11 @@ class Table:
             self.refuse(path[:1], f"is nested more than {DEEPEST} deep", part)
             return None
         if isinstance(value, EnvText):
-            with suppress(RecursionError, ValueError):  # then it is refused as text
-                value = typed(value, shape)
+            try:
+                with suppress(RecursionError, ValueError):  # then it is refused as text
+                    value = typed(value, shape)
+            except DuplicateKeyError as error:
+                self.refuse(path, f"is not valid JSON: {error}", part)
         if shape.is_table:
             if isinstance(value, Mapping):
                 return self._merge_table(_as_table(below, shape), value, shape, path, part)
@@ -105,6 +114,8 @@ class Table:
     def _write(self, path: KeyPath, part: Part, value: Any) -> None:
         self._check_peers(path, part, value)
         self._writes.append((path, part, value))
+        if path == SWITCH:
+            self.switches.append((part, value))
 
     def _merge_table(
         self, table: dict[Any, Any], new: Mapping[Any, Any], shape: Shape, path: KeyPath, part: Part
@@ -115,11 +126,7 @@ class Table:
             if entry is None and shape.values:
                 entry = Entry(_free_key(key, table, shape), shape.values)
             if entry is None:
-                # `defaults` may hold keys for other jobs' models.
-                if path or part.section != DEFAULTS:
-                    message = unknown_key(str(key), shape, self._shape)
-                    fault = self._fault((*path, str(key)), message, part)
-                    (self.notes if part.is_remote else self.faults).append(fault)
+                self._report_unknown(str(key), shape, path, part)
                 continue
             name, here = entry.name, (*path, entry.name)
             if name in seen:
@@ -134,6 +141,15 @@ class Table:
                 if table.pop(name, None) is not None:
                     self._check_peers((*path, name), part, None)
         return table
+
+    def _report_unknown(self, key: str, shape: Shape, path: KeyPath, part: Part) -> None:
+        is_switch = "do-process" in self._shape.entries and resembles_switch(key)
+        if is_switch:
+            self.switches.append((part, None))
+        elif not path and part.section == DEFAULTS:
+            return  # it may be for another job's model
+        fault = self._fault((*path, key), unknown_key(key, shape, self._shape), part)
+        (self.notes if part.is_remote and not is_switch else self.faults).append(fault)
 
     def _spell(self, path: KeyPath) -> list[str]:
         """Our names with `-`, and the user's own keys as they are."""

@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from batchjobs.settings.addresses import split_address
+from batchjobs.settings.layers import ROOT
 from batchjobs.settings.rates import RateLimit
 from batchjobs.settings.shapes import shape_of
 from batchjobs.triggers import Duration, parse_duration
@@ -118,7 +119,7 @@ class FrameworkSettings(_Settings):
     dask_address: str | None = None
     consul_enabled: bool = False
     consul_address: str | None = None
-    consul_watched_paths: tuple[str, ...] = ()
+    consul_watched_paths: Annotated[tuple[str, ...], Field(validate_default=True)] = ()
     leader_election: Literal["consul", "zookeeper"] | None = None
     zookeeper_hosts: Annotated[tuple[str, ...], Field(validate_default=True)] = ()
     datacenter: str | None = None
@@ -140,6 +141,16 @@ class FrameworkSettings(_Settings):
     def is_active(self, datacenter: str | None) -> bool:
         """Whether a node there may start runs."""
         return datacenter is None or datacenter == self.active_datacenter
+
+    @field_validator("consul_watched_paths")
+    @classmethod
+    def _lead_to_keys(cls, paths: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+        if not paths and info.data.get("consul_enabled"):
+            raise ValueError('is needed when consul-enabled is true, such as ["billing"]')
+        for path in paths:
+            if re.sub("[-_]", "", path.rpartition("/")[2].lower()).partition(".")[0] == ROOT:
+                raise ValueError(f"{path!r} should stop before {ROOT}, which is added to it")
+        return paths
 
     @field_validator("zookeeper_hosts")
     @classmethod

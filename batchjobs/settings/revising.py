@@ -46,9 +46,12 @@ def with_layers(old: Snapshot, local: Sequence[Layer], remote: Sequence[Layer] |
     standings, new_calendars = dict(old._standings), calendars != old.calendars
     for key, was in old._standings.items():
         parts = sections[DEFAULTS] + sections[key]
-        if not _same(was.parts, parts) or was.held_by or (new_calendars and _may_use_calendar(was)):
+        is_stale = was.held_by or was.is_wary or (new_calendars and _may_use_calendar(was))
+        if is_stale or not _same(was.parts, parts):
             in_doubt = doubts.touch(key, was.parts, parts)
-            standings[key] = judge.judge(was.job, parts, was, in_doubt=in_doubt)
+            standings[key] = judge.judge(
+                was.job, parts, was, in_doubt=in_doubt, is_first=old.awaits_consul
+            )
     return dataclasses.replace(
         old,
         framework=framework,
@@ -71,11 +74,15 @@ class _Doubts:
 
     def touch(self, section: str, before: Sequence[Part], after: Sequence[Part]) -> bool:
         """Whether the section has lost a part to such a fault, or has one inside it."""
-        lost = {(p.source, p.section) for p in before} - {(p.source, p.section) for p in after}
+        lost = _origins(before) - _origins(after)
         inside = tuple(f"{ROOT}.{name}." for name in {section, *(p.section for p in after)})
         return any(source in self._sources for source, _ in lost) or any(
             key.startswith(inside) for key in self._keys
         )
+
+
+def _origins(parts: Sequence[Part]) -> set[tuple[str, str]]:
+    return {(part.source, part.section) for part in parts if not part.is_unread}
 
 
 def _revise_calendars(

@@ -10,7 +10,7 @@ from batchjobs.settings.merging import KeyPath, Table
 from batchjobs.settings.models import Overlap
 from batchjobs.triggers import Calendar, Trigger
 from batchjobs.triggers.kinds import KIND_KEYS, foreign_fields, kind_of, trigger_from_fields
-from batchjobs.triggers.validation import normal_key, shown
+from batchjobs.triggers.validation import normal_key, shown, unquoted
 from batchjobs.triggers.value import InvalidTriggerError
 
 SCHEDULE = "schedule"
@@ -139,7 +139,7 @@ def _table_at(table: Table, path: KeyPath, value: object) -> _Fields:
     if isinstance(value, dict):
         return value
     if value is not None:
-        table.refuse(path, f"should be a table, not {shown(value)}")
+        table.refuse(path, f"should be a table, not {unquoted(value)}")
     return {}
 
 

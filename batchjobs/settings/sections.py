@@ -7,6 +7,7 @@ from typing import Any
 
 from batchjobs.settings.environment import PREFIX, in_variable_names
 from batchjobs.settings.layers import (
+    CALENDARS,
     DEFAULTS,
     FRAMEWORK,
     RESERVED,
@@ -35,7 +36,13 @@ def sort_into_sections(
     for layer in layers:
         report.faults += layer.report.faults
         report.notes += layer.report.notes
-        for written, values in _under_root(layer, sections, report):
+        if layer.outside and _names_a_job(layer.outside, sections):
+            report.note(layer.source, "", f"is not read; put {ROOT}/ before {layer.outside}")
+        faults = len(report.faults)
+        tables = list(_under_root(layer, sections, report))
+        if layer.document is None or len(report.faults) > faults:
+            _mark_unread(layer, job_keys, sections)
+        for written, values in tables:
             key = normal_key(str(written))
             if key not in sections and isinstance(written, EnvText):
                 key = by_variable().get(written.upper(), key)
@@ -50,6 +57,8 @@ def sort_into_sections(
                 report.note(layer.source, "", _stray_variable(written.upper(), by_variable()))
             elif not isinstance(values, Mapping | None):
                 report.fault(layer.source, f"{ROOT}.{key}", _stray_value(key, sections))
+                if key in sections:
+                    _mark_unread(layer, job_keys if key == DEFAULTS else [key], sections)
             elif key in sections:
                 part = Part(layer.source, key, values or {}, layer.rank, layer.is_remote)
                 sections[key].append(part)
@@ -71,6 +80,18 @@ def resembles_root(key: object) -> bool:
 
 def _one_word(key: object) -> str:
     return normal_key(str(key)).replace("-", "")
+
+
+def _mark_unread(layer: Layer, keys: Iterable[str], sections: Mapping[str, list[Part]]) -> None:
+    """Only Consul's: a broken local layer stops the start."""
+    for key in keys if layer.is_remote else ():
+        sections[key].append(Part(layer.source, key, {}, layer.rank, True, is_unread=True))
+
+
+def _names_a_job(path: str, sections: Collection[str]) -> bool:
+    names = normal_key(path).split("/")
+    heads = {"/".join(names[:length]) for length in range(1, len(names))}
+    return any(head in sections for head in heads - {FRAMEWORK, CALENDARS})
 
 
 def _under_root(

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from types import MappingProxyType
 from functools import cached_property
+from types import MappingProxyType
 
 from batchjobs.settings.jobs import CODE, JobConfig
 from batchjobs.settings.layers import ROOT, Fault, Layer, Report
@@ -11,11 +11,15 @@ from batchjobs.settings.masking import Secrets
 from batchjobs.settings.merging import KeyPath, Table
 from batchjobs.settings.models import FrameworkSettings
 from batchjobs.settings.sources import Sources
-from batchjobs.settings.standing import SWITCH, Standing
+from batchjobs.settings.standing import Standing
+from batchjobs.settings.switch import SWITCH
 from batchjobs.triggers import Calendar
 from batchjobs.triggers.validation import normal_key
 
 DEFAULT = "default"
+_SUSPECT = (
+    "may hide do-process = false, so the jobs that it may concern are held until it is mended"
+)
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,8 @@ class Snapshot:
         """What was refused, so that older values are in force."""
         judged = (each for each in self._standings.values() if each.good or not self.awaits_consul)
         of_jobs = (fault for each in judged for fault in each.report.faults)
-        return as_lines([*self._report.faults, *of_jobs], self._secrets)
+        holds = (Fault(s.suspect, "", _SUSPECT) for s in self._standings.values() if s.suspect)
+        return as_lines([*self._report.faults, *of_jobs, *holds], self._secrets)
 
     def obstacle(self, job: str) -> str | None:
         """Why the job's settings are not yet fit to run it on, or to store."""

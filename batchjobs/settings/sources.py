@@ -1,7 +1,7 @@
 """From folders, files, mappings and the environment to layers, lowest first."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -61,9 +61,15 @@ class Sources:
         listing = Report()
         return self.around([read_file(file) for file in self.files(listing)], listing)
 
-    def around(self, files: Iterable[Layer], listing: Report) -> list[Layer]:
+    def around(self, files: Sequence[Layer], listing: Report) -> list[Layer]:
         """The files' layers in their places among the others, lowest first."""
-        layers = [Layer("", None, report=listing), *files, *self._fixed]
+        included = {
+            os.path.normpath(Path(layer.source).parent / name)
+            for layer in files
+            for name in layer.report.included
+        }
+        notes = [note for note in listing.notes if os.path.normpath(note.source) not in included]
+        layers = [Layer("", None, report=Report(listing.faults, notes)), *files, *self._fixed]
         return sorted(layers, key=lambda layer: (layer.rank, layer.source))
 
     def files(self, report: Report) -> list[File]:

@@ -5,17 +5,14 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from pydantic import TypeAdapter, ValidationError
-
 from batchjobs.settings.jobs import Declared, JobConfig, merge_job, validate_job
 from batchjobs.settings.layers import Part, Report
 from batchjobs.settings.masking import Secrets
 from batchjobs.settings.merging import Table
 from batchjobs.settings.models import JobSettings, Overlap
+from batchjobs.settings.switch import as_flag, read_switch
 from batchjobs.triggers import Calendar
 
-SWITCH = ("do_process",)
-_FLAG = TypeAdapter(bool)
 _STAND_IN = JobConfig(JobSettings(), {}, Overlap().job_dedup_strategy, Overlap().max_queued)
 _NEVER_SECRET = JobSettings.model_fields.keys() - {"data"}
 _LACK = re.compile("is required|is not a calendar in the settings|has no effect without")
@@ -36,6 +33,10 @@ class Standing:
     """What is in force."""
     held_by: str | None = None
     """The source of a `do-process = false` that is in force although its neighbours are not."""
+    is_wary: bool = False
+    """A switch has been garbled ever since Consul was first read, so its last value is unknown."""
+    suspect: str | None = None
+    """The source of such a switch, if it holds the job."""
 
     @property
     def only_lacks_values(self) -> bool:
@@ -53,30 +54,45 @@ class Judge:
         """A new job has no earlier settings to keep, so it falls back on the local layers."""
         local = [part for part in parts if not part.is_remote]
         standing = self.judge(job, local, None)
-        return standing if len(local) == len(parts) else self.judge(job, parts, standing)
+        if len(local) == len(parts):
+            return standing
+        return self.judge(job, parts, standing, is_first=True)
 
     def judge(
-        self, job: Declared, parts: Sequence[Part], was: Standing | None, *, in_doubt: bool = False
+        self,
+        job: Declared,
+        parts: Sequence[Part],
+        was: Standing | None,
+        *,
+        in_doubt: bool = False,
+        is_first: bool = False,
     ) -> Standing:
-        """`in_doubt` says that a source of the job's is at fault, so `parts` may not be all."""
+        """`in_doubt` says that a source of the job's is at fault, so `parts` may not be all.
+
+        `is_first` says that `was` knows nothing of Consul.
+        """
         table = merge_job(job, parts)
         good = validate_job(job, table, self.time_zone, self.calendars)
         self._find_secrets(job, table, good)
         report, held_by = Report(table.faults, table.notes), None
+        off_by, garbled_by = read_switch(table.switches)
+        is_garbled = any(as_flag(value) is None for _, value in table.switches)
+        is_wary = is_garbled and (is_first or was is None or was.is_wary)
+        suspect = garbled_by if is_wary else None
         if good is None or in_doubt:
-            held_by, is_clear = _read_switch(table)
-            if was and (in_doubt or not is_clear):
+            held_by = off_by
+            if was and (in_doubt or garbled_by):
                 held_by = held_by or was.held_by
             good, table = (was.good, was.table) if was else (None, table)
         config = good or _STAND_IN
-        if held_by:
+        if held_by := held_by or suspect:
             held = config.settings.model_copy(update={"do_process": False})
             config = dataclasses.replace(config, settings=held)
         if was and _alike(was.config, config):
             config = was.config  # others tell a change by identity
         if was and in_doubt:
             parts, report = was.parts, was.report
-        return Standing(job, parts, report, good, table, config, held_by)
+        return Standing(job, parts, report, good, table, config, held_by, is_wary, suspect)
 
     def _find_secrets(self, job: Declared, table: Table, config: JobConfig | None) -> None:
         """Those that no layer shows: secret by a field's type, or given in the job's code."""
@@ -90,21 +106,6 @@ class Judge:
             fields = vars(config.settings)
             for name in fields.keys() - _NEVER_SECRET:
                 self.secrets.find({name: fields[name]} if fields[name] else None)
-
-
-def _read_switch(table: Table) -> tuple[str | None, bool]:
-    """The source that validly says `do-process = false`, and whether none above it is garbled."""
-    is_clear, said_true = True, None
-    for part, value in table.writes_to(SWITCH):
-        if said_true and not part.is_peer_of(said_true):
-            break
-        try:
-            if not _FLAG.validate_python(value):
-                return part.source, is_clear
-            said_true = part
-        except ValidationError:
-            is_clear = False
-    return None, is_clear
 
 
 def _alike(one: JobConfig, other: JobConfig) -> bool:

@@ -5,7 +5,7 @@ the run's token; until then its owner may renew and go on.
 """
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -42,11 +42,11 @@ def offer(
     tx: Transaction,
     node: str,
     lease: timedelta,
-    jobs: list[str],
+    jobs: Mapping[str, bool],
     revision: int,
     datacenter: str | None,
 ) -> None:
-    """Join, or say anew which jobs the node will run."""
+    """Join, or say anew which jobs the node has, and whether it offers to run each."""
     offered = json.dumps(jobs)
     tx.run(_OFFER, id=node, expires_at=0, jobs=offered, revision=revision, datacenter=datacenter)
     renew(tx, node, lease)
@@ -61,7 +61,7 @@ def peers(tx: Transaction) -> list[Peer]:
     return [Peer(node, bool(expired), *rest) for node, expired, *rest in tx.rows(_PEERS)]
 
 
-def offers(tx: Transaction) -> dict[str, Collection[str]]:
+def offers(tx: Transaction) -> dict[str, dict[str, bool]]:
     return {node: json.loads(jobs) for node, jobs in tx.rows(_OFFERS)}
 
 

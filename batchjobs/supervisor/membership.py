@@ -1,7 +1,6 @@
 """This node among the others: its lease, the jobs that it offers to run, and who else is there."""
 
 import time
-from collections.abc import Collection
 
 from batchjobs.jobs.stop import LEASE_LOST
 from batchjobs.store import catalog, leases, runs
@@ -19,22 +18,27 @@ class Membership:
 
     def __init__(self, node: Node) -> None:
         self._node = node
-        self._offered: tuple[object, bool] | None = None
+        self._offered: dict[str, bool] | None = None
+        self._basis: tuple[object, bool] = None, False
         self._seen: dict[Peer, bool] | None = None
         self._patient_until = 0.0
 
     def keep_up(self) -> None:
         """Renew the lease when it is time, and at once when what we offer has changed."""
         node = self._node
-        offer = node.definitions, node.takes_work
-        is_new = (
-            not self._offered or self._offered[0] is not offer[0] or self._offered[1] != offer[1]
-        )
+        roster, takes_work, offer = node.roster(), node.takes_work, self._offered
+        if offer is None or self._basis[0] is not roster or self._basis[1] != takes_work:
+            snapshot, jobs = roster
+            offer = {
+                job: snapshot.jobs[job].settings.do_process and not snapshot.obstacle(job)
+                for job in (jobs if takes_work else ())
+            }
+        is_new = offer is not self._offered and offer != self._offered
         if is_new or node.lease.has_used(1 / 3):
-            self._renew(list(offer[0]) if offer[1] else [], is_new)
-            self._offered = offer
+            self._renew(offer, is_new)
+        self._offered, self._basis = offer, (roster, takes_work)
 
-    def _renew(self, jobs: list[str], is_new: bool) -> None:
+    def _renew(self, jobs: dict[str, bool], is_new: bool) -> None:
         """Runs that were taken meanwhile are stopped before any may go on under the new lease."""
         node, mark = self._node, Lease.mark()
         length = node.snapshot.framework.lease
@@ -50,7 +54,7 @@ class Membership:
                 run.request_stop(LEASE_LOST)
         was_overdue = node.lease.overdue
         node.lease.renewed(mark, length)
-        if was_overdue and self._offered:
+        if was_overdue and self._offered is not None:
             # If the store was down, every lease has expired. Give the others time to renew theirs.
             self._patient_until = time.monotonic() + _AFTER_OUTAGE_SECONDS
         if was_overdue:
@@ -73,17 +77,25 @@ class Membership:
         if dead and not node.stopping and time.monotonic() >= self._patient_until:
             takeover.free_runs_of_the_dead(node)
 
-    def _place(self, present: dict[Peer, bool], offers: dict[str, Collection[str]]) -> None:
+    def _place(self, present: dict[Peer, bool], offers: dict[str, dict[str, bool]]) -> None:
         """`present` says of each live node whether its datacenter is active."""
         node, earlier = self._node, self._node.placement
-        active = {peer.id: offers.get(peer.id, ()) for peer in present if present[peer]}
+        active = {
+            peer.id: [job for job, is_on in offers.get(peer.id, {}).items() if is_on]
+            for peer in present
+            if present[peer]
+        }
+        others_run = frozenset(job for peer in active if peer != node.id for job in active[peer])
         preferred = placement.preferred_nodes(active)
         elsewhere = frozenset(job for job, best in preferred.items() if best != node.id)
         offered = frozenset((p.datacenter, job) for p in present for job in offers.get(p.id, ()))
-        node.placement = placement.Placement(frozenset(p.id for p in present), elsewhere, offered)
+        members = frozenset(peer.id for peer in present)
+        node.placement = placement.Placement(members, elsewhere, offered, others_run)
         # What was queued for a node that has left is anyone's now.
-        somebody_left = not earlier.members <= node.placement.members
+        somebody_left = not earlier.members <= members
         changed = (earlier.elsewhere ^ elsewhere) | {job for _, job in earlier.offered ^ offered}
+        # The last node to switch a job off skips the slots that the others left for it.
+        changed |= earlier.others_run ^ others_run
         moved = changed & node.definitions.keys()
         node.dispatcher.tell(Visit(None if somebody_left else moved))
 

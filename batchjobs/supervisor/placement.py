@@ -20,7 +20,9 @@ class Placement(NamedTuple):
     elsewhere: frozenset[str] = frozenset()
     """The jobs that prefer another node."""
     offered: frozenset[tuple[str | None, str]] = frozenset()
-    """Each datacenter with each job that a node there offers, if there are several nodes."""
+    """Each datacenter with each job that a node there has, if there are several nodes."""
+    others_run: frozenset[str] = frozenset()
+    """The jobs that are switched on in another active node."""
 
     def covers(self, job: str, active_datacenter: str | None) -> bool:
         return (active_datacenter, job) in self.offered or (None, job) in self.offered

@@ -29,6 +29,8 @@ class Conditions(NamedTuple):
     unsettled: str | None = None
     """Why the job's settings are not yet fit to start a run on."""
     barrier: Barrier | None = None
+    others_run: bool = False
+    """Another node has the job switched on, and a skip would rob it of the slot."""
 
 
 class Verdict(NamedTuple):
@@ -59,7 +61,8 @@ def verdict(conditions: Conditions, job: JobRecord, subject: TriggerRecord | Run
     if job.cancelled and not is_run:
         return Verdict("skip", CANCELLED)
     if not conditions.do_process:
-        return Verdict("hold" if is_run else "skip", SWITCHED_OFF)
+        is_left = conditions.others_run and not job.everywhere
+        return Verdict("hold" if is_run or is_left else "skip", SWITCHED_OFF)
     return GO
 
 

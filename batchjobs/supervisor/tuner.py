@@ -58,6 +58,7 @@ def _apply(node: Node) -> tuple[Snapshot, Snapshot]:
     for job in changed:
         for run in node.live.get(job, {}).copy().values():
             node.steer(run)
+    node.keeper.tell(WAKE)  # the other nodes must learn of a switch
     has_moved = old.framework.active_datacenter != new.framework.active_datacenter
     node.dispatcher.tell(Visit(None if has_moved else changed))
     # Any job may have a trigger that was added at run time and names a calendar.

@@ -76,6 +76,8 @@ class Visit:
             unpublished = rules.UNPUBLISHED if name in self._unpublished else None
             unsettled = self.snapshot.obstacle(name) or unpublished
             conditions = rules.Conditions(do_process, self._all_paused, self._standby, unsettled)
+            if not do_process and name in self._placement.others_run:
+                conditions = conditions._replace(others_run=True)
             self._conditions[name] = conditions
         if self._has_barriers:
             run = subject if isinstance(subject, RunRecord) else None
@@ -155,5 +157,6 @@ class Visit:
             if run.state is RunState.INTERRUPTED:
                 self.resumed.add(run.id)
             self.changes.start(job, run, self._node.id)
+            self._node.in_doubt = True
         for place, job, _ in line[room:]:
             self.waiting.setdefault(job.job, place)

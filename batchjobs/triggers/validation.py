@@ -1,5 +1,6 @@
 """Reading what people type, and saying what is wrong with it. Settings use this too."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import NamedTuple
@@ -18,6 +19,9 @@ _PLAIN_WORDS = {
     "model_type": "should be a table",
     "string_type": "should be text, in quotes",
 }
+_WANTS_MANY = re.compile(
+    "(dict|mapping|model|dataclass|list|tuple|set|sequence|iterable)_|is_instance"
+)
 
 
 class Problem(NamedTuple):
@@ -53,10 +57,17 @@ def shown(value: object) -> str:
     return "a table" if isinstance(value, dict) else f"a {type(value).__name__}"
 
 
+def unquoted(value: object) -> str:
+    """For what should be a table or a list: the secrets in a malformed one cannot be found."""
+    return "text" if isinstance(value, str) else shown(value)
+
+
 def problems_in(error: ValidationError, valid_keys: Iterable[str] = ()) -> list[Problem]:
     """Pydantic's findings in plain words."""
-    problems = []
-    for each in error.errors(include_url=False):
+    problems, errors = [], error.errors(include_url=False)
+    # By value, as each member of a union complains of it.
+    private = [each["input"] for each in errors if _WANTS_MANY.search(each["type"])]
+    for each in errors:
         kind, path = each["type"], each["loc"]
         if kind == "missing":
             message = "is required, and has no value"
@@ -66,6 +77,7 @@ def problems_in(error: ValidationError, valid_keys: Iterable[str] = ()) -> list[
             message = str(each["ctx"]["error"])
         else:
             rule = _PLAIN_WORDS.get(kind) or each["msg"].removeprefix("Input ")
-            message = f"{rule}, not {shown(each['input'])}"
+            show = unquoted if any(each["input"] is value for value in private) else shown
+            message = f"{rule}, not {show(each['input'])}"
         problems.append(Problem(path, message))
     return problems

@@ -6,7 +6,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from batchjobs.errors import ScheduleError
-from batchjobs.triggers.validation import Problem, normal_key, problems_in, shown
+from batchjobs.triggers.validation import Problem, normal_key, problems_in, unquoted
 
 
 class InvalidTriggerError(ScheduleError):
@@ -46,7 +46,7 @@ class Value(BaseModel):
 def fields_in(table: object) -> dict[str, Any]:
     """A table's values under fields' names."""
     if not isinstance(table, Mapping):
-        raise ScheduleError(f"should be a table, not {shown(table)}")
+        raise ScheduleError(f"should be a table, not {unquoted(table)}")
     fields = {}
     for key, value in table.items():
         if (name := normal_key(str(key)).replace("-", "_")) in fields:

@@ -96,7 +96,14 @@ def test_the_kill_switch_does_not_wait_for_the_store(on_files, save, clock, work
 
 
 @pytest.mark.parametrize(
-    "text", ["", "[scheduledjobs.wo", "[scheduledjob.work]\nretries = 2", "scheduledjobs.work = 1"]
+    "text",
+    [
+        "",
+        "\ufeff",
+        "[scheduledjobs.wo",
+        "[scheduledjob.work]\nretries = 2",
+        "scheduledjobs.work = 1",
+    ],
 )
 def test_a_broken_file_goes_on_saying_what_it_said(on_files, save, clock, work, text):
     save(HELD)

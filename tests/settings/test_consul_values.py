@@ -4,6 +4,7 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
+from pydantic import create_model
 
 from batchjobs.settings import BatchSettings, Declared, load_settings, trace, with_jobs
 from batchjobs.settings.consul_keys import ConsulKeys
@@ -124,3 +125,93 @@ def test_values_are_inert(put, monkeypatch, key, text):
     snapshot = put({key: text})
     assert "leaked" not in str([trace(snapshot), snapshot.problems])
     assert not Path("ran").exists()
+
+
+def running(snapshot):
+    return [key for key, config in snapshot.jobs.items() if config.settings.do_process]
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "spared"),
+    [
+        (f"{JOB}/do-process", "'false'", ["group/name"]),
+        (f"{JOB}/doProcess", "false", ["group/name"]),
+        ("scheduledjobs/defaults/do-proces", "false", []),
+        ("scheduledjobs.toml", "my-job = 1", ["group/name"]),
+        ("scheduledjobs.toml", "[[", []),
+        ("scheduledjobs.toml", "scheduledjob.my-job.do-process = false", []),
+        ("scheduledjobs.yaml", "", []),
+    ],
+)
+def test_what_may_have_been_a_switch_holds_at_start_until_it_is_mended(put, key, text, spared):
+    for others in {}, {f"{JOB}/retries": "5"}:
+        snapshot = put({key: text, **others})
+        assert running(snapshot) == spared
+        assert f"{key}: may hide do-process = false" in snapshot.problems[-1]
+    snapshot = put({})
+    assert (len(running(snapshot)), snapshot.problems) == (2, ())
+    assert len(running(put({key: text}))) == 2  # now the last good value is known
+
+
+def test_only_a_higher_switch_of_the_job_settles_a_broken_document(put):
+    broken = {"scheduledjobs.toml": "[[", "scheduledjobs/defaults/do-process": "true"}
+    snapshot = put({**broken, f"{JOB}/do-process": "true"})
+    assert running(with_jobs(snapshot, [Declared("late", BatchSettings)])) == ["my-job"]
+    assert running(put(broken)) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "\ufeff\n",
+        "my-job:\n",
+        "scheduledjobs: {my-job: {}}",
+        "my-job: {do-proces: false}",
+        "my-job: {doProcess: false}",
+        "my-job: {schedule: {do-process: false}}",
+        "defaults: {do-porcess: false}",
+    ],
+)
+def test_a_spoilt_document_does_not_lift_the_switch(put, text):
+    put({"scheduledjobs.yaml": "my-job: {do-process: false}"})
+    snapshot = put({"scheduledjobs.yaml": text})
+    assert (running(snapshot), len(snapshot.problems)) == (["group/name"], 1)
+    assert len(running(put({}))) == 2
+
+
+@pytest.mark.parametrize(
+    "key", ["my-job/data", "my-job/schedule", "my-job/triggers/a", "calendars/a"]
+)
+def test_a_malformed_table_is_not_quoted(put, key):
+    [problem] = put({f"scheduledjobs/{key}": '{"token":"hunter2",}'}).problems
+    assert problem.endswith("should be a table, not text")
+
+
+@pytest.mark.parametrize("kind", [dict[str, str], list[str], tuple[str, ...], set[str], dict | int])
+def test_nor_is_one_in_a_field_of_the_job(put, kind):
+    model = create_model("Own", __base__=BatchSettings, own=(kind | None, None))
+    snapshot = with_jobs(
+        put({"scheduledjobs/late/own": "token=hunter2"}), [Declared("late", model)]
+    )
+    assert snapshot.problems
+    assert "hunter2" not in str(snapshot.problems)
+
+
+@pytest.mark.parametrize("key", ["scheduledjobs.json", f"{JOB}/data", f"{JOB}/data/inner"])
+def test_a_duplicate_key_in_json_is_refused(put, key):
+    snapshot = put({key: '{"my-job": {"do-process": false}, "my-job": {}}'})
+    assert "is not valid JSON: found duplicate key" in snapshot.problems[0]
+
+
+@pytest.mark.parametrize("key", ["my-job/do-process", "Group/Name/retries", "defaults/retries"])
+def test_a_key_that_names_a_job_without_the_root_is_reported(put, key):
+    [note] = put({key: "false", "settings/theme": "dark"}).notes
+    assert note.endswith(f"put scheduledjobs/ before {key}")
+
+
+@pytest.mark.parametrize("paths", [None, [], "app/ScheduledJobs/", "app/scheduledjobs.toml"])
+def test_paths_that_lead_to_no_keys_are_refused(faults, paths):
+    given = {} if paths is None else {"consul-watched-paths": paths}
+    [fault] = faults({"settings": {"consul-enabled": True, **given}})
+    assert "consul-watched-paths" in fault

@@ -69,3 +69,13 @@ def test_two_files_of_one_layer_must_agree(write, load, faults):
         "settings.toml: scheduledjobs.my-job.retries: disagrees with settings/settings.conf"
         in fault
     )
+
+
+def test_an_included_file_must_exist_and_counts_as_read(write, load, faults):
+    write("settings.conf", 'include "base.conf"')
+    write("base.conf", 'include "more.conf"')
+    [fault] = faults()
+    assert fault.endswith("it includes more.conf, which cannot be read")
+    write("more.conf", "scheduledjobs.my-job.retries = 1")
+    snapshot = load()
+    assert (snapshot.jobs["my-job"].settings.retries, snapshot.notes) == (1, ())

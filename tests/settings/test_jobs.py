@@ -82,7 +82,7 @@ def test_a_jobs_own_settings(load):
         ({"mirrors": [{}]}, "mirrors.0.host-name: is required"),
         ({"max-queued": 1}, "max-queued: is not a known key here; did you mean 'schedule.max-q"),
         ({"schedule": {"retries": 1}}, "schedule.retries: is not a known key here; move it up"),
-        ({"schedule": "5 minutes"}, "schedule: should be a table, not '5 minutes'"),
+        ({"schedule": "5 minutes"}, "schedule: should be a table, not text"),
         ({"schedule": {"max-queued": 0}}, "schedule.max-queued: should be greater than"),
         ({"schedule": {"anchor-time": "7:30"}}, "schedule.anchor-time: has no effect without sch"),
         ({"schedule": {"schedule-interval": "0s"}}, "schedule.schedule-interval: should be at le"),
