@@ -199,7 +199,8 @@ class LiveRun:
         """Note that a worker has no more to do. True for the last one, which concludes the run."""
         with self.lock:
             worker.retired = True
-            return self.outcome is None and all(other.retired for other in self.workers)
+            is_last = not worker.abandoned and all(other.retired for other in self.workers)
+            return is_last and self.outcome is None
 
     def conclude(self) -> Stop:
         """Fix how the run ends."""
