@@ -104,6 +104,7 @@ class Dispatcher(FrameworkActor):
             self._line.put(name, visit.waiting.get(name))
             self._deferred.pop(name, None)
             self._steer(visit, name)
+        node.in_doubt = False
         self._deferred.update(visit.deferred)
         node.gatekeeper.tell(messages.Visit(names))
 

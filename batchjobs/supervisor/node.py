@@ -71,6 +71,8 @@ class Node:
 
         self.live: dict[str, dict[str, LiveRun]] = {}
         """By job and run id. Only the dispatcher changes it."""
+        self.in_doubt = False
+        """Whether the store may have runs in our name that are not in `live`."""
         self.next_due: datetime | None = None
         """The earliest slot that the dispatcher has yet to claim."""
         self.placement = Placement()

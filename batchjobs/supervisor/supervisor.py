@@ -24,6 +24,7 @@ _LAST_WRITES_SECONDS = 1.0
 """The end of the timeout is kept for recording the runs that had to be abandoned."""
 _LEAST_SECONDS = 0.25
 _SWEEP_SECONDS = 0.2
+_RETRY_SECONDS = 0.1
 
 
 def start(node: Node) -> None:
@@ -80,8 +81,7 @@ class Shutdown:
                 self._drain(self._deadline)
             self._stop_actors()
             if node.keeper.ref is not None:
-                with contextlib.suppress(StoreError):
-                    self._sign_off()
+                self._try_to_sign_off()
         finally:
             node.store.backend.vanish(node.id)
             for close in node.on_close:
@@ -106,6 +106,15 @@ class Shutdown:
             post.tell(WAKE)
             if post.thread is not None:
                 post.thread.join(max(0, self._deadline - time.monotonic()))
+
+    def _try_to_sign_off(self) -> None:
+        """An outage is worth waiting out only if there may be a run to hand over."""
+        while True:
+            with contextlib.suppress(StoreError):
+                return self._sign_off()
+            if not self._node.in_doubt or time.monotonic() + _RETRY_SECONDS > self._deadline:
+                return None
+            time.sleep(_RETRY_SECONDS)
 
     def _sign_off(self) -> None:
         node = self._node

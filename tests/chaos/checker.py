@@ -109,12 +109,13 @@ def shutdowns_are_clean(evidence):
 
 
 def only_the_owner_records(evidence):
-    owners = {}
-    for run, state, node, _ in evidence.writes:
-        if state != "running":
-            owners.pop(run, None)
-        elif owners.setdefault(run, node) != node:
-            yield f"{node} wrote to {run}, which was {owners[run]}'s"
+    changes = {}
+    for write in evidence.writes:
+        change = changes.get(write.run)
+        if change is None or change.state != write.state or write.state == "skipped":
+            changes[write.run] = write
+        elif (write.state, write.node) != ("running", change.node):
+            yield f"{write.node} wrote to {write.run}, which {change.node} had made {change.state}"
 
 
 def decisions(evidence):

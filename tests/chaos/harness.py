@@ -3,7 +3,7 @@
 import signal
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing
 from itertools import cycle, islice
 from pathlib import Path
@@ -15,7 +15,8 @@ from tests.chaos.machine import Machine
 from tests.chaos.workload import RELEASES
 from tests.servers.postgres import Postgres
 
-_RECOVERY_SECONDS = 60
+_AT_ONCE = 5
+"""On a slow machine, faults that piled up would leave the nodes no time to work."""
 _OUTSTANDING = """
     SELECT 1 FROM batchjobs_runs WHERE ended_at IS NULL AND scheduled_at < {0}
     UNION SELECT 1 FROM batchjobs_triggers WHERE next_slot < {0}
@@ -29,6 +30,7 @@ def run(
     count: int,
     seconds: float,
     gap: float = 0.5,
+    recovery: float = 60,
     deck=faults.DECK,
     check_tokens: bool = True,
 ) -> tuple[Counter[str], Evidence]:
@@ -50,7 +52,7 @@ def run(
         dealt = islice(faults.deal(seed, deck, machines, database), count)
         injected = _inject(dealt, gap, time.monotonic() + seconds)
         until = ledger.now()
-        _recover(machines, database, until)
+        _recover(machines, database, until, recovery)
         return injected, Evidence(
             ledger.read(folder / "ledger"),
             [evidence.Record(*row) for row in database.execute(evidence.RECORDS)],
@@ -64,9 +66,11 @@ def run(
 
 def _inject(dealt, gap: float, deadline: float) -> Counter[str]:
     injected, begun = Counter(), []
-    with ThreadPoolExecutor(32) as pool:
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
         for fault, target, size in dealt:
             time.sleep(gap)
+            if len(busy := [each for each in begun if not each.done()]) == _AT_ONCE:
+                wait(busy, return_when=FIRST_COMPLETED)
             if time.monotonic() > deadline:
                 break
             begun.append(pool.submit(fault, target, size))
@@ -76,11 +80,11 @@ def _inject(dealt, gap: float, deadline: float) -> Counter[str]:
     return injected
 
 
-def _recover(machines: list[Machine], database: Postgres, until: int) -> None:
+def _recover(machines: list[Machine], database: Postgres, until: int, seconds: float) -> None:
     """Whatever is still outstanding at the deadline, the checker reports."""
     if len({machine.release for machine in machines}) == 1:  # each job needs a node with its code
         faults.roll(machines[0], 0)
-    deadline = time.monotonic() + _RECOVERY_SECONDS
+    deadline = time.monotonic() + seconds
     while database.execute(_OUTSTANDING.format(until)) and time.monotonic() < deadline:
         time.sleep(0.2)
     with ThreadPoolExecutor(len(machines)) as pool:

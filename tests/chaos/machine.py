@@ -43,7 +43,8 @@ class Machine:
         self._process.start()
 
     def await_ready(self) -> None:
-        eventually(lambda: self._ready.value, timeout=60)
+        eventually(lambda: self._ready.value or not self._process.is_alive(), timeout=60)
+        self._check_alive()
 
     def end(self, number: signal.Signals) -> None:
         if number is signal.SIGTERM:
@@ -67,6 +68,9 @@ class Machine:
         self.proxy.close()
 
     def _send(self, number: signal.Signals) -> None:
+        self._check_alive()
+        os.kill(self._process.pid, number)
+
+    def _check_alive(self) -> None:
         if not self._process.is_alive():
             raise RuntimeError(f"{self._name} ended by itself; see {self._folder / 'nodes.log'}")
-        os.kill(self._process.pid, number)

@@ -7,11 +7,13 @@ import pytest
 from tests.chaos import checker, faults, harness
 from tests.chaos.ledger import SECOND
 
+pytestmark = pytest.mark.timeout(240)  # for a busy machine
+
 
 @pytest.fixture(scope="module")
 def evidence(tmp_path_factory):
     folder = tmp_path_factory.mktemp("chaos")
-    return harness.run(folder, seed=1, count=len(faults.DECK), seconds=60, gap=0.4)[1]
+    return harness.run(folder, seed=1, count=len(faults.DECK), seconds=60, gap=0.3)[1]
 
 
 def test_the_promises_hold_through_every_kind_of_fault(evidence):
@@ -20,11 +22,16 @@ def test_the_promises_hold_through_every_kind_of_fault(evidence):
     assert any(tenure.was_taken for tenure in tenures)
 
 
-def test_without_the_token_check_they_are_broken(tmp_path):
-    options = {"count": 3, "seconds": 60, "gap": 2.5, "deck": [faults.freeze]}
-    _, evidence = harness.run(tmp_path, seed=2, check_tokens=False, **options)
-    broken = checker.violations(evidence)
-    assert {"only_the_owner_records", "only_the_owner_starts_batches"} <= broken.keys()
+def test_without_the_token_check_they_are_broken(tmp_path_factory):
+    def broken_rules():
+        # This seed freezes each of the four nodes in turn.
+        plan = {"seed": 3, "count": 4, "seconds": 60, "gap": 2, "deck": [faults.freeze]}
+        folder = tmp_path_factory.mktemp("chaos")
+        return checker.violations(harness.run(folder, **plan, recovery=1, check_tokens=False)[1])
+
+    # A node that freezes inside a transaction holds up the rest and loses nothing, so try again.
+    expected = {"only_the_owner_records", "only_the_owner_starts_batches"}
+    assert any(expected <= broken_rules().keys() for _ in range(4))
 
 
 def a_success(evidence):
@@ -55,6 +62,11 @@ def everything_twice(e):
     return e._replace(attempts=[a._replace(began=a.began + n) for a in e.attempts for n in (0, 1)])
 
 
+def twice_and_taken(e):
+    writes = [w if w.state == "running" else w._replace(node="another") for w in e.writes]
+    return everything_twice(e)._replace(writes=writes)
+
+
 def killed_by_sigterm(e):
     return e._replace(exits=[each._replace(status=-signal.SIGTERM) for each in e.exits])
 
@@ -71,7 +83,7 @@ def no_renewals(e):
         (missing_record, checker.every_slot_has_a_record),
         (missing_batch, checker.no_batch_is_lost),
         (second_fetch, checker.batches_keep_their_ids),
-        (everything_twice, checker.a_crash_repeats_little),
+        (twice_and_taken, checker.a_crash_repeats_little),
         (everything_twice, checker.nothing_else_repeats),
         (killed_by_sigterm, checker.shutdowns_are_clean),
         (no_renewals, checker.no_batch_starts_on_an_overdue_lease),

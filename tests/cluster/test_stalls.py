@@ -9,9 +9,10 @@ from batchjobs import Once, StoreError
 from batchjobs.jobs.live_run import LiveRun
 from batchjobs.store import Store
 from batchjobs.store.ledger import StoreLedger
+from batchjobs.supervisor import takeover
 from batchjobs.supervisor.lease import Lease
 from batchjobs.supervisor.visit import Visit
-from tests.support import T0, batch_job, eventually, minutes, recorder, states
+from tests.support import T0, batch_job, eventually, fail, minutes, recorder, states
 
 
 @pytest.fixture
@@ -65,8 +66,12 @@ def test_a_node_whose_lease_runs_out_on_its_way_into_a_transaction_starts_no_run
     assert states(scheduler, "tick") == []
 
 
-def test_a_shutdown_hands_over_a_run_whose_claim_was_never_answered(start, clock, monkeypatch):
+@pytest.mark.parametrize("further_errors", [0, 2])
+def test_a_shutdown_hands_over_a_run_whose_claim_was_never_answered(
+    start, clock, monkeypatch, further_errors
+):
     slots, claimed, visit = [], threading.Event(), Visit.__init__
+    errors, free = [StoreError("and again")] * further_errors, takeover.free_runs_never_begun
     tick = recorder(slots, Once(T0 + timedelta(minutes=1)), recover="no")
     first = start(tick)
 
@@ -75,8 +80,12 @@ def test_a_shutdown_hands_over_a_run_whose_claim_was_never_answered(start, clock
         claimed.set()
         raise StoreError("the connection was cut")
 
+    def fail_at_first(*arguments):
+        return fail(errors.pop()) if errors else free(*arguments)
+
     with monkeypatch.context() as patch:
         patch.setattr(Visit, "__init__", lose_the_answer)
+        patch.setattr(takeover, "free_runs_never_begun", fail_at_first)
         clock.advance("1 minute")
         assert claimed.wait(10)
         first.shutdown()
