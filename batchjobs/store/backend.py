@@ -38,7 +38,10 @@ class Backend(ABC):
         """Begin a write. Exclusive ones, of one application, take place one at a time."""
 
     def after_failure(self, connection: Any, error: Any, app: str) -> None:  # noqa: B027
-        """Remove the cause of a failed write, which has been rolled back, if that can be done."""
+        """Remove the cause of a failed write, which has been rolled back, if that can be done.
+
+        A driver's error from here has the connection replaced.
+        """
 
     @abstractmethod
     def advice(self, error: Any) -> str:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import filelock
 
 _BUSY_SECONDS = 5.0
+_HAS_EFFECTIVE_IDS = os.access in os.supports_effective_ids
 _OWN_FOLDER = ".batchjobs"
 _DAMAGED = "Restore it from a backup, or move it away to start with an empty store."
 _UNWRITABLE = "Let this user write to the file and its folder, or set `store` to another place."
@@ -76,12 +77,19 @@ class SqliteFile(SqliteMemory):
             if not create:
                 raise no_store(self.location, error.strerror) from None
             raise StoreError(f"Cannot create the store {path}: {error}. {_UNWRITABLE}") from None
+        # SQLite would leave read-only -wal and -shm files, which outlast a chmod of the store.
+        if create and not os.access(path, os.W_OK, effective_ids=_HAS_EFFECTIVE_IDS):
+            raise StoreError(f"The store {path} is read-only. {_UNWRITABLE}")
         super().__init__(str(path), poolclass=QueuePool, max_overflow=-1, pool_use_lifo=True)
 
     def begin(self, tx: Transaction, *, exclusive: bool) -> None:
         if exclusive:
             self._check_still_there()
         super().begin(tx, exclusive=exclusive)
+
+    def after_failure(self, connection: Any, error: Any, app: str) -> None:
+        if self.advice(error) == _DAMAGED:
+            raise error  # ends the connection, whose cache would keep the bad pages after a repair
 
     def _check_still_there(self) -> None:
         """SQLite would go on in the deleted file, while new processes ran the same slots again."""
