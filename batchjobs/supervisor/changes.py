@@ -124,7 +124,9 @@ class Changes:
         behind = bool(job.runs) and any(
             run.in_order and run.trigger == record.name for run in job.runs
         )
-        in_order = found.catching_up or (behind and trigger.misfire_rule == "fire-all")
+        # Or a short outage would cost `fire-all` slots that a long one does not.
+        crowded = len(found.slots) > 1 and job.dedup in ("drop", "replace")
+        in_order = found.catching_up or ((behind or crowded) and trigger.misfire_rule == "fire-all")
         for slot in found.slots:
             run = RunRecord(
                 job=job.job,

@@ -1,3 +1,5 @@
+import pytest
+
 from batchjobs import Interval, job
 from tests.support import minutes, recorder, states
 
@@ -68,3 +70,12 @@ def test_fire_all_catches_up_in_order_whatever_the_strategy(start, clock):
     start(tick)
     clock.advance("160 seconds")
     assert minutes(slots) == [0, 1, 2, 3, 4, 5, 6]
+
+
+@pytest.mark.parametrize("strategy", ["drop", "replace"])
+def test_fire_all_loses_no_slot_to_a_stall_within_the_threshold(start, clock, strategy):
+    slots = []
+    tick = recorder(slots, Interval("15 seconds", misfire="fire-all"))
+    start(tick, tables={"tick": {"schedule": {"job-dedup-strategy": strategy}}})
+    clock.jump("45 seconds")
+    assert minutes(slots) == [0, 0.25, 0.5, 0.75]
