@@ -3,17 +3,36 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 BENCH_VENV ?= .venv-bench
 BENCH ?= $(filter-out harness,$(basename $(notdir $(wildcard benchmarks/*.py))))
+PYTHONS ?= 3.11 3.12 3.13
+RUNS ?= 1000000
 
-.PHONY: test chaos demo bench lint format
+.PHONY: test test-all-pythons packaging soak chaos demo dashboard bench lint format
 
 test: $(VENV)/installed
 	$(BIN)/pytest -q
+
+# PYENV_VERSION makes pyenv's shims, where there are any, choose that version.
+test-all-pythons:
+	for version in $(PYTHONS); do \
+		python=$$(PYENV_VERSION=$$version python$$version -c 'import sys; print(sys.executable)' \
+			|| echo "$$(pyenv prefix $$version)/bin/python") && \
+		$(MAKE) test PYTHON="$$python" VENV=$(VENV)-$$version || exit; \
+	done
+
+packaging: $(VENV)/installed
+	$(BIN)/pytest -q tests/packaging/installed.py
+
+soak: $(VENV)/installed
+	$(BIN)/python -m tests.soak --runs $(RUNS) $(SOAK)
 
 chaos: $(VENV)/installed
 	$(BIN)/python -m tests.chaos $(CHAOS)
 
 demo: $(VENV)/installed
 	$(BIN)/python -m examples.audit
+
+dashboard: $(VENV)/installed
+	$(BIN)/python -m examples.dashboard
 
 bench: $(BENCH_VENV)/installed
 	for name in $(BENCH); do $(BENCH_VENV)/bin/python -m benchmarks.$$name || exit; done
