@@ -62,8 +62,9 @@ class RemoteActor:
         worker = self._worker
         outcome = worker.call(hook, self._exchange, hook, args)
         error = outcome.error if isinstance(outcome, Failure) else None
-        if isinstance(error, UnsendableError):
+        if isinstance(error, UnreachableError | UnsendableError):
             self.close()
+        if isinstance(error, UnsendableError):
             worker.fail_run(worker.run.host.redact(str(error)))
         if isinstance(error, WorkerLostError):
             self._losses[hook] += 1

@@ -9,6 +9,8 @@ import psutil
 import pytest
 
 from batchjobs import JobError, SettingsError, job
+from batchjobs.executors.dask.executor import Dask
+from batchjobs.jobs.ports import UnreachableError
 from tests.executors.jobs import AsyncSteps, Steps, make_diary
 from tests.servers.dask import DaskCluster
 from tests.support import eventually
@@ -76,11 +78,23 @@ def test_an_unreachable_cluster_holds_the_run_and_no_loss_costs_an_attempt(
     assert [call["number"] for call in calls(diary, 4)] == [0, 0, 0, 1]
 
 
+def test_an_actor_that_found_no_worker_is_started_afresh(begin, monkeypatch):
+    real = Dask.settle
+
+    def refuse_once(self):
+        monkeypatch.setattr(Dask, "settle", real)
+        raise UnreachableError
+
+    monkeypatch.setattr(Dask, "settle", refuse_once)
+    info = begin(Steps, retries=0).run_now("steps", {"steps": ["nothing"]}).wait(30)
+    assert info.state == "succeeded"
+
+
 def test_a_local_cluster_survives_a_deadly_batch_and_ends_with_the_scheduler(start, diary):
     before = set(psutil.Process().children())
     scheduler = start(Steps, bindings=diary, init={"clock": None}, executor="dask", retries=0)
     info = scheduler.run_now("steps", {"steps": ["segfault_once", "nothing"]}).wait(90)
-    assert (info.succeeded, info.dropped) == (1, 1)
+    assert (info.succeeded, info.dropped) == (1, 1), scheduler.dropped(info.id)
     assert [call["number"] for call in calls(diary, 4)] == [0, 0, 0, 1]
     assert [entry["error"] for entry in diary.read(hook="batch_recover")] == ["WorkerDiedError"]
 

@@ -98,11 +98,7 @@ class _Channel:
         return self
 
     def result(self) -> Reply:
-        try:
-            reply: Reply = pickle.loads(self._task.result())
-        except UnreachableError:
-            self.close()
-            raise
+        reply: Reply = pickle.loads(self._task.result())
         return reply
 
     def cancel(self) -> None:
