@@ -8,6 +8,10 @@ from batchjobs.model.info import RunState
 from batchjobs.store.schema import UNFINISHED, jobs, runs, triggers
 from batchjobs.store.sql import Row, Transaction, matching
 
+# The + keeps the planner off the index by job, which holds all of history. SQLite rates it as high
+# as the index of unfinished runs, and takes whichever was created last.
+OURS = runs.c.app + "" == bindparam("app")
+
 _earlier = runs.alias()
 LAST_STARTED = (
     select(_earlier.c.seq)
@@ -36,7 +40,7 @@ _SLOTS = (
 )
 _UNFINISHED = (
     select(runs.c.job, func.count().filter(runs.c.state == bindparam("running")), func.count())
-    .where(*matching(runs, "app"), UNFINISHED)
+    .where(OURS, UNFINISHED)
     .group_by(runs.c.job)
 )
 

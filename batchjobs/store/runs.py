@@ -12,7 +12,7 @@ from sqlalchemy import bindparam, false, func, insert, select, true, update
 from batchjobs.errors import StoreError
 from batchjobs.model.info import RunState
 from batchjobs.model.records import Progress, RunRecord
-from batchjobs.store.overview import LAST_STARTED
+from batchjobs.store.overview import LAST_STARTED, OURS
 from batchjobs.store.schema import UNFINISHED, UNSUCCESSFUL, jobs, runs
 from batchjobs.store.sql import (
     Row,
@@ -54,7 +54,7 @@ _RELEASE = (
     update(runs).where(runs.c.seq == _NEXT_IN_BACKLOG.scalar_subquery()).values(backlog=False)
 )
 _OWNED = select(runs.c.id, runs.c.job, runs.c.node, runs.c.token).where(
-    *matching(runs, "app"), UNFINISHED, runs.c.state == RunState.RUNNING.value
+    OURS, UNFINISHED, runs.c.state == RunState.RUNNING.value
 )
 _ADD_SKIPS = upsert(
     runs, ["id"], ["last_slot", "ended_at"], slots=runs.c.slots + bindparam("slots")
@@ -76,12 +76,13 @@ def _newest(of_job: bool, state: RunState | None) -> Any:
     if of_job:
         query = _SELECT.where(*matching(runs, "job"))
     elif state in (None, RunState.SUCCEEDED):
-        # The + keeps the planner off the index by job: walking back through the table is quicker.
-        query = select(*_COLUMNS).where(runs.c.app + "" == bindparam("app"))
+        query = select(*_COLUMNS).where(OURS)  # walks back through the table
+    elif state.finished:
+        query = _SELECT.where(UNSUCCESSFUL)
     else:
-        query = _SELECT.where(UNSUCCESSFUL if state.finished else UNFINISHED)
-    query = query.where(runs.c.seq < bindparam("before"), *matching(runs, *["state"] * bool(state)))
+        query = select(*_COLUMNS).where(OURS, UNFINISHED)
     order = runs.c.seq if state is None or state.finished else runs.c.seq + 0
+    query = query.where(order < bindparam("before"), *matching(runs, *["state"] * bool(state)))
     return query.order_by(order.desc()).limit(bindparam("limit"))
 
 
