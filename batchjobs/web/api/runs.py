@@ -1,0 +1,49 @@
+"""Runs."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+
+from batchjobs.model.info import DroppedBatch, RunInfo, RunState
+from batchjobs.web.api.answers import described, json_answer
+from batchjobs.web.site import TheScheduler
+
+router = APIRouter(prefix="/runs", tags=["Runs"])
+
+
+@router.get("", response_model=described(list[RunInfo]))
+def list_runs(
+    scheduler: TheScheduler,
+    key: str | None = None,
+    state: RunState | None = None,
+    before: Annotated[str | None, Query(description="The last id of the page before.")] = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
+) -> Response:
+    """The history of one job or of all, newest first."""
+    return json_answer(scheduler.runs(key, limit, state=state, before=before))
+
+
+@router.get("/{id}", response_model=described(RunInfo))
+def get_run(scheduler: TheScheduler, id: str) -> Response:
+    """One run, with its progress."""
+    return json_answer(scheduler.run(id))
+
+
+@router.get("/{id}/dropped", response_model=described(list[DroppedBatch]))
+def list_dropped(
+    scheduler: TheScheduler, id: str, limit: Annotated[int, Query(ge=1, le=10_000)] = 100
+) -> Response:
+    """The batches that it gave up on, with their errors."""
+    return json_answer(scheduler.dropped(id, limit))
+
+
+@router.post("/{id}/retry", status_code=202, response_model=described(RunInfo))
+def retry_run(scheduler: TheScheduler, id: str) -> Response:
+    """Ask for a new run of the batches that it dropped or never reached."""
+    return json_answer(scheduler.run(scheduler.retry(id).id), 202)
+
+
+@router.post("/{id}/cancel", status_code=204)
+def cancel_run(scheduler: TheScheduler, id: str) -> None:
+    """Stop it after its batches in flight. What is left is kept for a retry."""
+    scheduler.cancel_run(id)

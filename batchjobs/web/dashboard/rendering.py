@@ -1,0 +1,48 @@
+"""Fills the templates. Everything is escaped, and nothing is ever marked safe."""
+
+import functools
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from fastapi import Request, Response
+from fastapi.responses import HTMLResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from batchjobs.triggers import zone_named
+from batchjobs.web.dashboard import assets, charts, words
+from batchjobs.web.site import path_of, prefix_of, site_of
+
+_templates = Environment(
+    loader=PackageLoader("batchjobs.web.dashboard"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.globals.update(version=assets.VERSION, charts=charts)
+_templates.filters.update(
+    duration=words.duration,
+    number=words.number,
+    relative=words.relative,
+    as_text=words.as_text,
+    segment=functools.partial(quote, safe=""),
+)
+
+
+def render(request: Request, template: str, status: int = 200, **values: Any) -> Response:
+    node, prefix = site_of(request).node, prefix_of(request)
+
+    def url(path: str, **query: object) -> str:
+        given = {name: value for name, value in query.items() if value}
+        return f"{prefix}{path}?{urlencode(given)}" if given else prefix + path
+
+    text = _templates.get_template(template).render(
+        url=url,
+        path=path_of(request),
+        application=node.store.app,
+        now=node.clock.now(),
+        zone=zone_named(node.snapshot.framework.time_zone),
+        **values,
+    )
+    return HTMLResponse(text.encode(errors="backslashreplace"), status)

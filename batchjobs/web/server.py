@@ -1,0 +1,89 @@
+"""Serves the app at `http-address`, on a thread of its own."""
+
+import asyncio
+import ipaddress
+import secrets
+import socket
+import sys
+import threading
+from typing import Any
+
+import uvicorn
+from uvicorn.protocols.http.h11_impl import H11Protocol
+
+from batchjobs.errors import OperationError, SettingsError
+from batchjobs.scheduler import Scheduler
+from batchjobs.settings.addresses import split_address
+from batchjobs.web.app import create_app
+
+_GRACE_SECONDS = 1
+
+
+class CannotListenError(OperationError):
+    pass
+
+
+def serve(scheduler: Scheduler, address: str) -> None:
+    """Returns once the port is open. It closes when the scheduler does."""
+    node = scheduler._node
+    generated = None if node.snapshot.framework.http_token else secrets.token_urlsafe(24)
+    config = uvicorn.Config(
+        create_app(scheduler, token=generated),
+        http=_QuietProtocol,
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        server_header=False,
+        timeout_graceful_shutdown=_GRACE_SECONDS,
+    )
+    listener, server = _listen(address, loopback_only=bool(generated)), uvicorn.Server(config)
+    host, port = listener.getsockname()[:2]
+    node.http_url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    # Off the main thread uvicorn leaves signals alone. Its own run() would choose the event loop.
+    thread = threading.Thread(
+        target=lambda: asyncio.run(server.serve([listener])), name="batchjobs-http", daemon=True
+    )
+    thread.start()
+
+    def stop() -> None:
+        server.should_exit = True
+        thread.join(2 * _GRACE_SECONDS)
+
+    node.on_close.insert(0, stop)  # before the metrics are withdrawn
+    node.log.info(f"The dashboard is at {node.http_url}/.")
+    if generated:
+        # Not logged: logging may not be set up, and logs travel. A browser sends no fragment.
+        link = f"{node.http_url}/#token={generated}"
+        print(f"Sign in to the dashboard of {node.store.app}: {link}", file=sys.stderr, flush=True)
+
+
+def _listen(address: str, *, loopback_only: bool) -> socket.socket:
+    try:
+        found = socket.getaddrinfo(*split_address(address), type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError) as error:
+        raise SettingsError(f"http-address: cannot find the host of {address}: {error}") from None
+    family, _, _, _, where = min(found, key=lambda each: each[0])  # IPv4, if the name has both
+    if loopback_only and not ipaddress.ip_address(where[0]).is_loopback:
+        raise SettingsError(
+            f"http-address: other machines can reach {address}, so it needs `http-token`. "
+            "Set that to a long random text, or listen on 127.0.0.1."
+        )
+    try:
+        listener = socket.create_server(where, family=family)
+    except OSError as error:
+        raise CannotListenError(
+            f"http-address: cannot listen on {address}: {error.strerror}. If several processes "
+            "share these settings, as gunicorn's workers do, unset it and mount "
+            "batchjobs.web.create_app(scheduler) in their app, or give each its own port."
+        ) from None
+    # Connections inherit it. Without it each small answer would wait 40 ms for an ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    return listener
+
+
+class _QuietProtocol(H11Protocol):
+    """An open page asks every second. `access_log=False` would silence the host's server too."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.access_log = False

@@ -1,0 +1,41 @@
+"""What the routes of one app share."""
+
+from typing import Annotated, NamedTuple
+from urllib.parse import quote
+
+from fastapi import Depends, Request
+
+from batchjobs.scheduler import Scheduler
+from batchjobs.supervisor.node import Node
+from batchjobs.web.credentials import Credentials
+
+
+class Site(NamedTuple):
+    scheduler: Scheduler
+    node: Node
+    """For its name, clock and registry. Operations go through the scheduler."""
+    credentials: Credentials
+
+
+def site_of(request: Request) -> Site:
+    site: Site = request.app.state.site
+    return site
+
+
+def prefix_of(request: Request) -> str:
+    """Where the app is mounted, as the start of a URL's path."""
+    return quote(request.scope.get("root_path", "").rstrip("/"))
+
+
+def path_of(request: Request) -> str:
+    """The path within the app."""
+    path: str = request.scope["path"]
+    root = request.scope.get("root_path", "")
+    return path.removeprefix(root) if path.startswith(f"{root}/") else path
+
+
+async def _scheduler(request: Request) -> Scheduler:  # async, so that it needs no thread
+    return site_of(request).scheduler
+
+
+TheScheduler = Annotated[Scheduler, Depends(_scheduler)]

@@ -1,0 +1,1 @@
+"""A pretend shop, to give the dashboard something to show."""

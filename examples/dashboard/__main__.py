@@ -1,0 +1,35 @@
+"""Serve the dashboard for the audit and a pretend shop, until Ctrl-C."""
+
+import logging
+import sys
+
+from batchjobs import BatchJobsError, ScheduledJobsStarter
+from examples.audit.job import FileAudit
+from examples.dashboard import jobs
+
+SETTINGS = {
+    "settings": {"store": "memory", "http-address": "127.0.0.1:0"},  # any free port
+    "send-reminders": {"description": "Mails customers whose payment is overdue"},
+    "export-invoices": {"description": "Uploads each country's invoices", "retries": 1},
+    "search/rebuild-index": {"description": "Indexes the catalogue, a shard at a time"},
+}
+JOBS = [jobs.SendReminders, jobs.ExportInvoices, jobs.RebuildIndex, FileAudit]
+
+
+def main() -> None:
+    logging.basicConfig(level=logging.CRITICAL)  # the failures are meant, and the page shows them
+    scheduler = ScheduledJobsStarter.init(
+        "shop",
+        [*JOBS, jobs.sync_rates, jobs.weekly_report],
+        lambda report: None,
+        settings=["settings", SETTINGS],
+    )
+    scheduler.run_now(FileAudit)
+    scheduler.wait()
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except BatchJobsError as error:
+        sys.exit(str(error))
