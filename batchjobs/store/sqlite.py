@@ -4,6 +4,7 @@ import contextlib
 import os
 import sqlite3
 import time
+import weakref
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -44,6 +45,8 @@ class SqliteMemory(Backend):
             pool_reset_on_return=None,
             **(pool or {"poolclass": StaticPool}),
         )
+        if self.has_one_connection:  # it outlives `close`, so that history can still be read
+            weakref.finalize(self, self.engine.dispose).atexit = False
 
     def lock_schema(self, connection: Connection) -> None:
         connection.exec_driver_sql("BEGIN IMMEDIATE")
