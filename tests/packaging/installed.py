@@ -93,7 +93,7 @@ def test_the_readmes_job(bare):
 def test_the_starter_job(bare):
     bare.run("batchjobs", "init")
     bare.run("batchjobs", "run", "jobs", "--once", "send-reminders")
-    assert "succeeded" in bare.run("batchjobs", "status")
+    assert "succeeded" in bare.run("batchjobs", "runs", "send-reminders")
 
 
 def test_each_missing_extra_names_a_command_that_installs_it(wheel, tmp_path):
