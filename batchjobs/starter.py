@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import inspect
 import multiprocessing
 from collections.abc import Callable, Iterable
 from contextlib import closing
@@ -111,6 +112,8 @@ def _node(
     clock: Clock | None = None,
     loop: asyncio.AbstractEventLoop | None = None,
 ) -> Node:
+    if inspect.iscoroutinefunction(bindings.make):
+        raise OperationError("make_bindings cannot be async. Open async resources in on_start.")
     definitions = define_all(jobs)
     declared = [definition.declared for definition in definitions.values()]
     snapshot = load_settings(name, declared, settings)

@@ -29,7 +29,8 @@ def _die_with_parent() -> None:
 
         # The kernel then kills us when the parent's end of this pipe closes. A thread could not
         # while a job's C code holds the GIL.
-        fcntl.fcntl(parent.sentinel, fcntl.F_SETOWN, os.getpid())
+        leads_group = os.getpgrp() == os.getpid()
+        fcntl.fcntl(parent.sentinel, fcntl.F_SETOWN, -os.getpid() if leads_group else os.getpid())
         fcntl.fcntl(parent.sentinel, fcntl.F_SETSIG, signal.SIGKILL)
         fcntl.fcntl(parent.sentinel, fcntl.F_SETFL, os.O_ASYNC)
 

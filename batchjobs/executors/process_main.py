@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import pickle
 from collections.abc import Awaitable
 from typing import Any
@@ -13,6 +14,8 @@ from batchjobs.jobs.guest import Guest, Invitation, refusal
 
 
 def serve(calls: Any, stops: Any, bindings: bytes) -> None:
+    if hasattr(os, "setsid"):
+        os.setsid()  # a group of its own, which the parent kills as one
     answer_only_to_parent()
     surroundings, guest, unreadable = _Surroundings(stops, bindings), None, None
     with contextlib.suppress(EOFError, BrokenPipeError):

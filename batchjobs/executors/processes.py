@@ -1,7 +1,9 @@
 """`executor = "process"`: spawned worker processes, each hosting one actor at a time."""
 
 import contextlib
+import os
 import pickle
+import signal
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -50,7 +52,7 @@ class Processes:
             self._closed, idle, self._idle = True, list(self._idle), {}
             busy = self._all.difference(idle)
         for child in busy:
-            child.process.kill()
+            child.kill()
         self._end(idle)
 
     def take(self) -> "_Child":
@@ -74,7 +76,7 @@ class Processes:
             if reusable and not self._closed:
                 self._idle[child] = time.monotonic()
                 return
-        child.process.kill()
+        child.kill()
         self._end([child])
 
     def _end(self, children: list["_Child"]) -> None:
@@ -102,6 +104,13 @@ class _Child:
         self.process = SPAWN.Process(target=serve, args=arguments, name="batchjobs-worker")
         with their_calls, their_stops:
             self.process.start()
+
+    def kill(self) -> None:
+        """With the programs that its job started, or a retry would run beside them."""
+        if hasattr(os, "killpg") and self.process.pid is not None:
+            with contextlib.suppress(OSError):  # it has no group of its own yet, or none is left
+                os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.kill()
 
 
 class _Channel:
@@ -147,7 +156,7 @@ class _Channel:
         with self._lock:
             self.is_open = False
             if self._child is not None:
-                self._child.process.kill()
+                self._child.kill()
 
     def close(self) -> None:
         with self._lock:

@@ -10,9 +10,22 @@ from typing import Any
 from pydantic import BaseModel
 
 _OURS = frozenset(
-    {"bindings", "settings", "run", "_worker", "_actor_ref", "actor_inbox", "actor_stopped"}
+    {
+        "bindings",
+        "settings",
+        "run",
+        "_worker",
+        "_actor_ref",
+        "actor_inbox",
+        "actor_stopped",
+        "actor_urn",
+    }
 )
 _MAX_DEPTH = 6
+
+
+def has_own_attributes(actor: Any) -> bool:
+    return not vars(actor).keys() <= _OURS
 
 
 class ActorState:

@@ -7,10 +7,10 @@ import reprlib
 from datetime import timedelta
 from typing import Any
 
-from batchjobs.clock import Uptime
-from batchjobs.jobs.backoff import backoff
+from batchjobs.jobs.actor_state import has_own_attributes
 from batchjobs.jobs.codec import NotStorableError
 from batchjobs.jobs.failure import Failure, storable
+from batchjobs.jobs.pacing import Pacing
 from batchjobs.jobs.plan import Plan
 from batchjobs.jobs.result import SUCCESS, WHOLE_BATCH, BatchResult
 from batchjobs.jobs.stop import Halt, Stop
@@ -19,6 +19,7 @@ from batchjobs.model.info import RunState
 from batchjobs.model.records import BatchState, PlannedBatch
 
 _DIED = "the process died during this attempt"
+_UNCOMMITTED = "uncommitted"
 
 
 class BatchLoop:
@@ -32,6 +33,7 @@ class BatchLoop:
         self._journal = worker.run.journal
         self._clock = worker.run.host.clock
         self._codec = worker.run.job.codec
+        self._pacing = Pacing(worker)
 
     def run(self) -> None:
         worker, plan, run = self._worker, self._plan, self._run
@@ -45,6 +47,9 @@ class BatchLoop:
             if worker.batch is None:
                 return
             if batch.verdict is not None:
+                if self._commits and not self._commit(batch):
+                    batch.verdict = None
+                    continue
                 self._finish(batch)
             worker.batch = None
         if not plan.remaining:
@@ -80,7 +85,7 @@ class BatchLoop:
             # Before the look at the lease, which a slow write could outlast.
             if self._journal.is_older_than(run.settings.checkpoint_interval):
                 worker.persist(self._journal.flush)
-            worker.proceed(self._ready_at)
+            worker.proceed(self._pacing.ready_at)
             if run.loops > run.settings.concurrency and self._leaves_as_surplus(batch):
                 return False
             value = self._value(batch)
@@ -99,34 +104,6 @@ class BatchLoop:
         if isinstance(outcome, Failure):
             return self._follow(batch, self._recover(batch, outcome), outcome)
         return self._follow(batch, self._checked(outcome, "process_batch", SUCCESS), None)
-
-    def _ready_at(self) -> Uptime | None:
-        worker, settings = self._worker, self._run.settings
-        due, turnstile = self._retry_due(), self._run.turnstile
-        if settings.batch_interval and worker.processed_at is not None:
-            rested = worker.processed_at + settings.batch_interval
-            due = rested if due is None else max(due, rested)
-        due = self._if_ahead(due)
-        if settings.rate_limit is None or due is not None:
-            turnstile.leave(worker.signal)
-            return due
-        return turnstile.try_pass(
-            worker.signal, self._clock.uptime(), settings.rate_limit.per_second
-        )
-
-    def _retry_due(self) -> Uptime | None:
-        batch = self._worker.batch
-        if batch is None or batch.failed_at is None:
-            return None
-        return self._if_ahead(self._run.uptime_at(batch.failed_at + self._delay(batch)))
-
-    def _if_ahead(self, due: Uptime | None) -> Uptime | None:
-        return due if due is not None and due > self._clock.uptime() else None
-
-    def _delay(self, batch: PlannedBatch) -> timedelta:
-        if batch.after is not None:
-            return batch.after
-        return backoff(self._run.settings, batch.commit_attempts or batch.attempts, batch.id)
 
     def _value(self, batch: PlannedBatch) -> Any:
         """Decoded anew for each call, so that a failed attempt cannot alter the next."""
@@ -215,7 +192,7 @@ class BatchLoop:
 
     def _retry(self, batch: PlannedBatch, result: BatchResult, state: BatchState) -> None:
         batch.failed_at, batch.after = self._run.steady_now(), result.after
-        batch.due = batch.failed_at + self._delay(batch)
+        batch.due = batch.failed_at + self._pacing.delay(batch)
         with self._journal.lock:
             self._journal.progress.retried += 1
             self._plan.set_back(batch, state)
@@ -235,8 +212,6 @@ class BatchLoop:
         self._worker.write_ahead()
 
     def _finish(self, batch: PlannedBatch) -> None:
-        if self._commits:
-            self._commit(batch)
         if batch.verdict == "success":
             return self._plan.succeed(batch)
         if not batch.text:
@@ -249,14 +224,21 @@ class BatchLoop:
             )
         return None
 
-    def _commit(self, batch: PlannedBatch) -> None:
-        worker, run = self._worker, self._run
-        result = SUCCESS if batch.verdict == "success" else BatchResult.drop(batch.error)
+    def _commit(self, batch: PlannedBatch) -> bool:
+        """False if the batch must be processed again, its work having gone with its actor."""
+        worker, run, actor = self._worker, self._run, self._actor_now()
+        result = BatchResult.drop(batch.error) if batch.verdict == "drop" else SUCCESS
+        if batch.verdict == _UNCOMMITTED:
+            actor = None  # it comes from the store, or from the worker that this one replaces
+        elif result is SUCCESS and (worker.remote or has_own_attributes(worker.actor)):
+            batch.verdict = _UNCOMMITTED
         while not batch.commit_attempts or batch.commit_attempts <= run.settings.retries:
             outcome = worker.take_overrun()
             if outcome is None:
+                if batch.verdict == _UNCOMMITTED and actor is not self._actor_now():
+                    return False
                 if batch.commit_attempts:
-                    worker.proceed(self._retry_due)
+                    worker.proceed(self._pacing.retry_due)
                 worker.attempt = batch.commit_attempts + 1
                 if run.careful:
                     self._record_ahead(batch, "commit_attempts")
@@ -265,7 +247,12 @@ class BatchLoop:
                 if outcome is None and worker.saw_stop:  # it may have returned early
                     self._keep_in_place(batch)
                     raise Halt
-                return
+                if batch.verdict == _UNCOMMITTED and actor is not self._actor_now():
+                    batch.commit_attempts += 1
+                    batch.error = "its actor was lost before each commit"
+                    continue
+                batch.verdict = result.kind
+                return True
             batch.commit_attempts += 1
             if batch.commit_attempts > run.settings.retries:
                 run.host.attempt_failed(run, outcome, "the batch is dropped")
@@ -275,6 +262,11 @@ class BatchLoop:
                 run.host.attempt_failed(run, outcome, "the commit will be retried")
                 self._retry(batch, BatchResult.retry(), BatchState.IN_PLACE)
         self._give_up(batch)
+        return True
+
+    def _actor_now(self) -> object:
+        remote = self._worker.remote
+        return remote.identity() if remote else self._worker.actor
 
     def _fail_soon(self, reason: str) -> None:
         """Fail the run once the batch in hand is settled."""

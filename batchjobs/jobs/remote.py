@@ -50,6 +50,10 @@ class RemoteActor:
                 return outcome
             self._worker.proceed()
 
+    def identity(self) -> object:
+        """The same for as long as the actor is."""
+        return self._channel if self._channel and self._channel.is_open else object()
+
     def stop(self) -> Any:
         """Call on_stop if there is an actor."""
         return self._call("on_stop", ()) if self._channel and self._channel.is_open else None

@@ -183,5 +183,6 @@ class PlannedBatch:
     error: str | None = None
     traceback: str | None = None
     verdict: str | None = None
-    """"success" or "drop" while only its commit is left to do."""
+    """Set while only its commit is left: "success", "drop", or "uncommitted" for a success whose
+    work may lie on its actor."""
     commit_attempts: int = 0

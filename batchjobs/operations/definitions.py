@@ -6,6 +6,7 @@ from typing import Any
 
 from batchjobs.errors import JobError
 from batchjobs.jobs.definition import name_taken
+from batchjobs.jobs.failure import storable
 from batchjobs.model.events import EventKind
 from batchjobs.model.records import StoredDefinition
 from batchjobs.model.stored_jobs import JobRecord
@@ -49,7 +50,7 @@ def define(job: JobRecord, key: str, definition: StoredDefinition, changes: Chan
     job.key, job.removed = key, False
     if settings or not is_code:
         job.definition = definition.text()
-        job.description = settings.get("description")
+        job.description = storable(str(settings.get("description", ""))) or None
     if not is_code:
         job.transient = not settings.get("durable")
         job.dedup = settings.get("job-dedup-strategy", "drop")

@@ -101,7 +101,9 @@ def job(store: Store, now: datetime, nearby: Nearby, key: str) -> JobInfo:
 
 def jobs(store: Store, now: datetime, nearby: Nearby, keys: Sequence[str] | None) -> list[JobInfo]:
     with store.read() as tx:
-        names = catalog.keys(tx) if keys is None else [normal_key(key) for key in keys]
+        names = (
+            catalog.keys(tx) if keys is None else [normal_key(k) for k in keys if k.isprintable()]
+        )
         found, last_runs = catalog.load(tx, names), runs.last_started(tx, names)
         all_paused = catalog.app_state(tx)[1]
     return [

@@ -169,6 +169,8 @@ class FrameworkSettings(_Settings):
     def _not_blank(cls, value: object) -> object:
         if isinstance(value, str) and not (value := value.strip()):
             raise ValueError("cannot be empty")
+        if isinstance(value, str) and not value.isprintable():
+            raise ValueError("should be printable text")
         return value
 
     @field_validator("framework_log_level", mode="before")

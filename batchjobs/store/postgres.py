@@ -70,7 +70,7 @@ class Postgres(Backend):
                 "`store` is not a URL such as postgresql://user:password@host:5432/database. "
                 "Percent-encode any of @ : / ? % in the password."
             )
-        options: dict[str, Any] = _CONNECTION_DEFAULTS | given
+        options: dict[str, Any] = _CONNECTION_DEFAULTS | given | {"client_encoding": "UTF8"}
         user, host, port, name = (given.get(k) or "" for k in ("user", "host", "port", "dbname"))
         self.location = f"postgresql://{user and f'{user}@'}{host}{port and f':{port}'}/{name}"
         self._lock_timeout = psycopg.errors.LockNotAvailable
@@ -84,6 +84,14 @@ class Postgres(Backend):
             pool_reset_on_return=None,
             use_native_hstore=False,
         )
+
+    def check(self, connection: Connection) -> None:
+        encoding = connection.exec_driver_sql("SHOW server_encoding").scalar_one()
+        if encoding != "UTF8":
+            raise StoreError(
+                f"The database {self.location} is in {encoding}, which cannot hold all text. "
+                "Use one that was created with ENCODING 'UTF8'."
+            )
 
     def lock_schema(self, connection: Connection) -> None:
         lock = f"pg_advisory_xact_lock({_LOCK_SPACE}, {_SCHEMA_LOCK})"

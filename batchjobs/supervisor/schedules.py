@@ -7,6 +7,7 @@ from datetime import datetime
 
 from batchjobs.errors import ScheduleError
 from batchjobs.jobs.definition import JobDefinition
+from batchjobs.jobs.failure import storable
 from batchjobs.model.stored_jobs import JobRecord, TriggerRecord
 from batchjobs.settings import JobConfig, Snapshot
 from batchjobs.store import catalog, positions
@@ -79,7 +80,7 @@ def _described(job: JobRecord, definition: JobDefinition, snapshot: Snapshot) ->
     return dataclasses.replace(
         job,
         key=definition.declared.key,
-        description=config.settings.description,
+        description=config.settings.description and storable(config.settings.description),
         zone=zones[0] if zones else zone_named(framework.time_zone),
         dedup=dedup,
         max_unfinished=at_once + config.max_queued,

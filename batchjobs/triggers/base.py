@@ -79,6 +79,13 @@ class Trigger(Value):
 
         def __init__(self, /, **fields: Any) -> None: ...
 
+    @field_validator("name", "group")
+    @classmethod
+    def _printable(cls, text: str | None) -> str | None:
+        if text and not text.isprintable():
+            raise ValueError("should be printable text")
+        return text
+
     @field_validator("misfire", mode="before")
     @classmethod
     def _read_misfire(cls, value: object) -> str:

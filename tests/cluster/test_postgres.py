@@ -112,3 +112,11 @@ def test_a_node_whose_clock_is_fast_starts_no_slot_early(start):
     scheduler = start(soon, recorder([], Interval("1 day"), key="now"), init={"clock": Fast()})
     eventually(lambda: states(scheduler, "now") == ["succeeded"])
     assert scheduler.runs(soon) == []
+
+
+@pytest.mark.parametrize("encoding", ["LATIN1", "SQL_ASCII"])
+def test_a_database_that_cannot_hold_all_text_is_refused(postgres, encoding):
+    name = encoding.lower()
+    postgres.execute(f"CREATE DATABASE {name} ENCODING '{encoding}' LOCALE 'C' TEMPLATE template0")
+    with pytest.raises(StoreError, match="ENCODING 'UTF8'"):
+        init(postgres.url(database=name))

@@ -4,6 +4,7 @@ import asyncio
 import ctypes
 import json
 import os
+import subprocess
 import threading
 import time
 from dataclasses import dataclass
@@ -124,6 +125,11 @@ class Steps(BatchProcessActor[Step, StepSettings, Diary]):
     def segfault_once(self):
         if self.run.attempt == 1:
             ctypes.string_at(0)
+
+    def run_a_program(self):
+        program = subprocess.Popen(["sleep", "600"])
+        self.bindings.write(hook="program", program=program.pid)
+        program.wait()
 
     def hold_the_gil(self):
         ctypes.PyDLL(None).sleep(600)

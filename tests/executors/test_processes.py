@@ -1,13 +1,15 @@
+import contextlib
 import functools
 import multiprocessing
 import os
 import threading
 
+import psutil
 import pytest
 
 from batchjobs import BatchProcessActor, JobError
 from tests.executors.jobs import Steps, make_diary
-from tests.support import batch_job
+from tests.support import batch_job, eventually
 
 
 @pytest.fixture
@@ -43,6 +45,14 @@ def test_a_timeout_kills_the_worker(begin, diary):
     assert (info.succeeded, info.dropped) == (1, 1)
     with pytest.raises(ProcessLookupError):
         os.kill(pids(diary)[0], 0)
+
+
+def test_a_timeout_also_kills_what_the_job_started(begin, diary):
+    scheduler = begin(Steps, process_timeout="1s", retries=0)
+    scheduler.run_now("steps", {"steps": ["run_a_program"]}).wait(30)
+    with contextlib.suppress(psutil.NoSuchProcess):
+        program = psutil.Process(diary.read(hook="program")[0]["program"])
+        eventually(lambda: program.status() == psutil.STATUS_ZOMBIE)
 
 
 def test_a_job_or_bindings_that_cannot_be_sent_stop_init(begin):

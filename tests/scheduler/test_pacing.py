@@ -163,3 +163,22 @@ def test_a_coroutine_that_swallows_its_cancellation_has_still_timed_out(start, c
 
     _, info = run(start, clock, job(stubborn), 5, process_timeout="5s", retries=0)
     assert (info.state, "TimeoutError" in info.reason) == ("failed", True)
+
+
+def test_work_that_lay_on_a_replaced_actor_is_done_again_before_its_commit(start, clock, hang):
+    saved = []
+
+    def commit(self, batch, result):
+        if self.run.attempt == 1:
+            hang()
+        else:
+            saved.extend(self.buffer)
+
+    work = batch_job(
+        [1],
+        lambda self, batch: self.buffer.append(batch),
+        on_start=lambda self: setattr(self, "buffer", []),
+        commit_batch=commit,
+    )
+    _, info = run(start, clock, work, process_timeout="30s")
+    assert (info.state, saved) == ("succeeded", [1])
