@@ -39,3 +39,6 @@ class Guarded(TyperGroup):
             # Python flushes once more as it exits, and would complain then.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             raise typer.Exit(Code.CLOSED_PIPE) from None
+        except OSError as error:
+            output.warn(f"Error: {error}", "red")
+            raise typer.Exit(Code.UNREACHABLE) from None

@@ -28,6 +28,10 @@ def check(
         snapshot = _snapshot(module, sources(app, store, settings))
     if snapshot.problems:
         raise UsageError("\n  ".join(["Settings would be refused:", *snapshot.problems]))
+    if address := snapshot.framework.http_address:
+        from batchjobs.web import server
+
+        server.resolve(address, loopback_only=snapshot.framework.http_token is None)
     name, now = snapshot.framework.application_name, datetime.now(UTC)
     jobs = {
         key: [

@@ -30,10 +30,10 @@ def status(
 ) -> None:
     """Show nodes and jobs, problems first. Exits with 1 if there are any."""
     with attached(app, store, settings) as scheduler:
-        nodes, jobs = scheduler.nodes(), scheduler.overview()
+        nodes, jobs, neglect = scheduler.nodes(), scheduler.overview(), scheduler.neglect()
     late = datetime.now(UTC) - _OVERDUE_AFTER
     jobs.sort(key=lambda job: (not _has_failed(job), not _is_overdue(job, late), not job.running))
-    problems = list(_problems(nodes, jobs, late))
+    problems = [*neglect, *_problems(nodes, jobs, late)]
     if as_json:
         output.print_json({"ok": not problems, "problems": problems, "nodes": nodes, "jobs": jobs})
     else:
@@ -57,11 +57,16 @@ def _is_overdue(job: "JobSummary", late: datetime) -> bool:
     return job.next_run is not None and job.next_run < late
 
 
+def _state(job: "JobSummary", late: datetime) -> str:
+    """Never "completed", which reads as a success."""
+    if job.paused or _is_overdue(job, late):
+        return "paused" if job.paused else "overdue"
+    if job.state == "completed":
+        return "failing" if _has_failed(job) else "idle"
+    return job.state
+
+
 def _problems(nodes: "list[NodeInfo]", jobs: "list[JobSummary]", late: datetime) -> Iterator[str]:
-    if not any(node.alive for node in nodes):
-        yield "No node is alive, so nothing runs."
-    elif jobs and not any(node.alive and node.jobs for node in nodes):
-        yield "No node takes work, so nothing starts."
     for node in nodes:
         if node.running and not node.alive:
             yield f"The node {node.id} is dead, and holds {output.counted(node.running, 'run')}."
@@ -89,7 +94,7 @@ def _print_jobs(jobs: "list[JobSummary]", late: datetime, most: int | None) -> N
         (
             (
                 job.key,
-                "paused" if job.paused else "overdue" if _is_overdue(job, late) else job.state,
+                _state(job, late),
                 job.waiting,
                 job.next_run,
                 job.last_run_state,

@@ -19,7 +19,7 @@ from batchjobs.triggers import Trigger
 
 Job: TypeAlias = type[ScheduledJobActor[Any, Any]] | FunctionJob[..., Any]
 
-_KEY = re.compile(r"(?:[^/]{1,200}/)?[^/]{1,200}")
+_KEY = re.compile(r"(?!\.+$)(?:[^/]{1,200}/)?[^/]{1,200}")  # a URL cannot hold "." or ".."
 _OUR_BASES = frozenset(BatchProcessActor.__mro__)
 _CALLED_ONCE = (
     *("create", "on_start", "execute", "process_batch", "batch_recover", "commit_batch"),

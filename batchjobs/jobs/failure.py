@@ -1,11 +1,14 @@
 """Whatever user code raised, as a result."""
 
+import re
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 
 _MAX_SUMMARY = 1_000
 _MAX_TRACEBACK = 20_000
+# Controls but for tab and newline, marks that turn text around, and lone surrogates.
+_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 @dataclass(slots=True)
@@ -39,7 +42,7 @@ class Failure:
 
 
 def storable(text: str, limit: int = _MAX_SUMMARY) -> str:
-    """Shorten text from a job, and escape what databases refuse: NUL and lone surrogates."""
+    """Shorten text from a job, and spell out what a database would refuse or a screen obey."""
     if len(text) > limit:
         text = f"{text[: limit // 2]} [...] {text[-limit // 2 :]}"
-    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)

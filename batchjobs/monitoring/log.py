@@ -38,7 +38,8 @@ class Log:
             if run is not None:
                 extra |= {"job": run.key, "run": run.id, "attempt": _attempt(run)}
                 text = f"{run.key} [{run.id}]: {text}"
-            self._logger.log(level, "%s", text, extra=extra)
+            # Indented, so that no line of a job's text can pass for a record of its own.
+            self._logger.log(level, "%s", text.replace("\n", "\n  "), extra=extra)
 
     def info(self, text: str) -> None:
         self.say(logging.INFO, text)

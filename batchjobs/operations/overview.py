@@ -48,9 +48,30 @@ def nodes(store: Store, key: str | None = None) -> list[NodeInfo]:
     return [
         NodeInfo(
             id=peer.id,
-            alive=not peer.expired and store.backend.is_alive(peer.id, lease_expired=False),
+            alive=_is_alive(store, peer),
             jobs=len(offers.get(peer.id, ())),
             running=running[peer.id],
         )
         for peer in sorted(peers)
     ]
+
+
+def neglect(store: Store) -> list[str]:
+    """Why work would not start, in sentences: there is no node for it."""
+    with store.read() as tx:
+        peers, offers, unfinished = leases.peers(tx), leases.offers(tx), overview.unfinished(tx)
+        has_jobs = bool(catalog.keys(tx))
+    alive = [peer.id for peer in peers if _is_alive(store, peer)]
+    offered = {job for node in alive for job in offers.get(node, ())}
+    if not alive:
+        return ["No node is alive, so nothing runs."]
+    if has_jobs and not offered:
+        return ["No node takes work, so nothing starts."]
+    stranded = sorted(
+        job for job, (_, waiting) in unfinished.items() if waiting and job not in offered
+    )
+    return [f"Runs of {job} wait, and no node offers to run it." for job in stranded[:20]]
+
+
+def _is_alive(store: Store, peer: leases.Peer) -> bool:
+    return not peer.expired and store.backend.is_alive(peer.id, lease_expired=False)

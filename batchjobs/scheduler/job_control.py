@@ -47,7 +47,7 @@ class JobControl(LifeCycle):
                 job = function.job(job, key, **call)
             new = definition.define(job, added=True)
             code = normal_key(new.declared.key)
-        key = key or new.declared.key
+        key = new.declared.key if key is None else key
         definition.check_key(key)
         triggers = definition.as_triggers(schedule, key)
         known = node.code.get(code)

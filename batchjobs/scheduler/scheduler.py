@@ -62,6 +62,10 @@ class Scheduler(JobControl):
         """A line for each job; much quicker than `jobs()` when there are thousands."""
         return overview.job_summaries(self._node.store)
 
+    def neglect(self) -> list[str]:
+        """Why work would not start, in sentences: there is no node for it."""
+        return overview.neglect(self._node.store)
+
     def nodes(self, key: str | Job | None = None) -> list[NodeInfo]:
         """The schedulers on the store, or those that offer to run this job."""
         return overview.nodes(self._node.store, None if key is None else key_of(key))

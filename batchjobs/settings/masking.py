@@ -21,7 +21,10 @@ _SECRET_KEY = re.compile(r"passw(or)?d|passphrase|token|secret|credential|(api|p
 _URL_PASSWORDS = (
     # Up to the last @, since people do not escape the ones in a password. A port is no password.
     re.compile(r"(://[^\s/:]{0,256}:)(?!\d+[/'\"])(\S{1,2048})(?=@)"),
-    re.compile(r"([?&;](?:\w*password|pwd|\w*token|\w*secret|api_?key)=)([^\s&;'\"]+)", re.I),
+    re.compile(
+        r"((?:[?&;]|\b(?=password=))(?:\w*password|pwd|\w*token|\w*secret|api_?key)=)([^\s&;'\"]+)",
+        re.I,
+    ),
 )
 
 

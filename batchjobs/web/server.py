@@ -57,7 +57,7 @@ def serve(scheduler: Scheduler, address: str) -> None:
         print(f"Sign in to the dashboard of {node.store.app}: {link}", file=sys.stderr, flush=True)
 
 
-def _listen(address: str, *, loopback_only: bool) -> socket.socket:
+def resolve(address: str, *, loopback_only: bool) -> tuple[socket.AddressFamily, Any]:
     try:
         found = socket.getaddrinfo(*split_address(address), type=socket.SOCK_STREAM)
     except (OSError, UnicodeError) as error:
@@ -68,6 +68,11 @@ def _listen(address: str, *, loopback_only: bool) -> socket.socket:
             f"http-address: other machines can reach {address}, so it needs `http-token`. "
             "Set that to a long random text, or listen on 127.0.0.1."
         )
+    return family, where
+
+
+def _listen(address: str, *, loopback_only: bool) -> socket.socket:
+    family, where = resolve(address, loopback_only=loopback_only)
     try:
         listener = socket.create_server(where, family=family)
     except OSError as error:

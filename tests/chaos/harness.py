@@ -71,7 +71,7 @@ def _inject(dealt, gap: float, deadline: float) -> Counter[str]:
             time.sleep(gap)
             if len(busy := [each for each in begun if not each.done()]) == _AT_ONCE:
                 wait(busy, return_when=FIRST_COMPLETED)
-            if time.monotonic() > deadline:
+            if time.monotonic() > deadline or any(f.done() and f.exception() for f in begun):
                 break
             begun.append(pool.submit(fault, target, size))
             injected[fault.__name__] += 1

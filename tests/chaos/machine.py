@@ -6,6 +6,7 @@ import os
 import signal
 import threading
 import time
+from multiprocessing.connection import wait
 from pathlib import Path
 
 from tests.chaos import node, workload
@@ -18,6 +19,8 @@ from tests.support import eventually
 # A node forked from a server that has done the imports costs a fraction of a new interpreter.
 _processes = multiprocessing.get_context("forkserver")
 _processes.set_forkserver_preload(["batchjobs", "psycopg", "sqlalchemy.dialects.postgresql"])
+# A start polls every child, and of two threads that poll an ended one, the second reads a false 255.
+_polling = threading.Lock()
 
 
 class Machine:
@@ -40,10 +43,11 @@ class Machine:
         place = self._name, self.release, self._url, self._folder
         arguments = *place, self.skew, self._ready, self._check_tokens
         self._process = _processes.Process(target=node.serve, args=arguments)
-        self._process.start()
+        with _polling:
+            self._process.start()
 
     def await_ready(self) -> None:
-        eventually(lambda: self._ready.value or not self._process.is_alive(), timeout=60)
+        eventually(lambda: self._ready.value or self._status() is not None, timeout=60)
         self._check_alive()
 
     def end(self, number: signal.Signals) -> None:
@@ -51,8 +55,8 @@ class Machine:
             self.await_ready()  # until then it has no handler
         began = now()
         self._send(number)
-        self._process.join(2 * workload.SHUTDOWN_TIMEOUT)
-        self.exits.append(Exit(self._name, number, self._process.exitcode, began, now()))
+        wait([self._process.sentinel], 2 * workload.SHUTDOWN_TIMEOUT)
+        self.exits.append(Exit(self._name, number, self._status(), began, now()))
         self._process.kill()
 
     def freeze(self, seconds: float) -> None:
@@ -72,5 +76,9 @@ class Machine:
         os.kill(self._process.pid, number)
 
     def _check_alive(self) -> None:
-        if not self._process.is_alive():
-            raise RuntimeError(f"{self._name} ended by itself; see {self._folder / 'nodes.log'}")
+        if (status := self._status()) is not None:
+            raise RuntimeError(f"{self._name} ended unasked, with status {status}")
+
+    def _status(self) -> int | None:
+        with _polling:
+            return self._process.exitcode

@@ -54,6 +54,7 @@ class NoProcess(BatchProcessActor):
         ([Plain, Plain], "both have the key"),
         ([batch_job([], key="a/b/c")], "cannot be a job's key"),
         ([batch_job([], key="")], "cannot be a job's key"),
+        ([batch_job([], key="..")], "cannot be a job's key"),
         ([batch_job([], lambda self, batch: (yield))], "has a `yield`"),
         ([batch_job([], execute=lambda self: None)], "would never be called"),
         ([batch_job([], run=lambda self: None)], "defines `run`"),

@@ -98,3 +98,23 @@ def test_log_records_carry_the_run(start, caplog):
         ("test", "chatty", run_id, attempt) for attempt in (1, 1, 1, 2, 2)
     ]
     assert logging.getLogger("batchjobs.test").handlers == []
+
+
+def test_work_that_has_no_node(start, clock):
+    operator = start(recorder([], key="orphan"), init={"start": False})
+    assert operator.neglect() == ["No node is alive, so nothing runs."]
+    worker = start(recorder([]))
+    assert operator.neglect() == []
+    operator.run_now("orphan")
+    assert operator.neglect() == ["Runs of orphan wait, and no node offers to run it."]
+    worker.standby()
+    clock.advance()
+    assert operator.neglect() == ["No node takes work, so nothing starts."]
+
+
+def test_error_text_cannot_steer_a_terminal_or_pass_for_a_log_line(start, caplog):
+    scheduler = start(job(fail, args=[ValueError("\x1b[31m\u202e\nFAKE password=abcd")], retries=0))
+    reason = scheduler.run_now("fail").wait(10).reason
+    assert reason == "execute failed: ValueError: \\x1b[31m\\u202e\nFAKE password=***"
+    assert "FAKE" in caplog.text
+    assert "\nFAKE" not in caplog.text

@@ -24,7 +24,8 @@ def test_problems_come_first(serve, clock):
     scheduler.standby()
     clock.advance("40 minutes")
     problems = text_of(api, "/").partition("Running")[0]
-    assert "2 problems" in problems and "no ledger" in problems
+    assert "3 problems" in problems and "no ledger" in problems
+    assert "No node takes work" in problems
     assert "tick was due 10 min ago" in problems
     scheduler.pause_all()
     assert "Everything is paused" in text_of(api, "/job?key=tick")

@@ -32,6 +32,8 @@ def overview(
         request,
         "overview.html",
         health=scheduler.health(),
+        # A follower with a store of its own is meant to be idle.
+        neglect=[] if site_of(request).node.is_leader is False else scheduler.neglect(),
         all_paused=scheduler.all_paused(),
         failing=sorted(filter(is_failing, everything), key=ORDERS["last-run"]),
         overdue=[job for job in everything if job.next_run and job.next_run < late],
