@@ -31,5 +31,8 @@ class Problems:
             self.report(topic, text)
         self._groups[group] = set(topics)
 
+    def __bool__(self) -> bool:
+        return bool(self._current)
+
     def current(self) -> list[str]:
         return list(self._current.copy().values())

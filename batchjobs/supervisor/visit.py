@@ -127,13 +127,14 @@ class Visit:
 
     def _triggers_by_turn(self, job: JobRecord) -> list[TriggerRecord]:
         records = [record for record in job.triggers.values() if record.position.next_slot]
-        topic = f"schedule {job.job}"
         try:
-            records.sort(key=lambda record: (record.position.next_slot, -record.trigger.priority))
+            records.sort(key=_turn)
         except ScheduleError as error:
-            self._node.problems.report(topic, f"The stored schedule of {job.key}: {error}")
+            text = f"The stored schedule of {job.key}: {error}"
+            self._node.problems.report(f"schedule {job.job}", text)
             return []
-        self._node.problems.clear(topic)
+        if self._node.problems:
+            self._node.problems.clear(f"schedule {job.job}")
         return records
 
     def _ready(self, job: JobRecord) -> Iterator[tuple[Place, JobRecord, RunRecord]]:
@@ -160,3 +161,7 @@ class Visit:
             self._node.in_doubt = True
         for place, job, _ in line[room:]:
             self.waiting.setdefault(job.job, place)
+
+
+def _turn(record: TriggerRecord) -> tuple[datetime | None, int]:
+    return record.position.next_slot, -record.trigger.priority
