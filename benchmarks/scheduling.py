@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import statistics
 import time
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
@@ -13,7 +12,7 @@ from benchmarks import harness
 
 OURS, ON_SQLITE, IN_MEMORY = "batchjobs", "APScheduler on SQLite", "APScheduler in memory"
 SIDES = (OURS, ON_SQLITE, IN_MEMORY)
-LADDER = [round(500 * 2 ** (step / 3), -1) for step in range(19)]
+LADDER = [round(630 * 2 ** (step / 3), -1) for step in range(15)]
 SECONDS = 3
 CRON_JOBS = 10_000
 
@@ -96,13 +95,20 @@ def lateness(side: str, rate: float, percentile: int) -> float:
     return late[len(late) * percentile // 100]
 
 
+def holds(side: str, rate: float) -> bool:
+    """In two trials out of three."""
+    results: list[bool] = []
+    while results.count(True) < 2 and results.count(False) < 2:
+        ((p99,),) = harness.measure({side: partial(lateness, side, rate, 99)}, 1).values()
+        results.append(p99 < 50)
+    return results[-1]
+
+
 def highest_rate(side: str) -> float:
-    """Bisects the ladder. A step is held if the median of three trials is."""
     held, failed = -1, len(LADDER)
     while failed - held > 1:
-        step = (held + failed) // 2 - (3 if failed - held > 12 and side == ON_SQLITE else 0)
-        (p99s,) = harness.measure({side: partial(lateness, side, LADDER[step], 99)}, 3).values()
-        held, failed = (step, failed) if statistics.median(p99s) < 50 else (held, step)
+        step = (held + failed) // 2
+        held, failed = (step, failed) if holds(side, LADDER[step]) else (held, step)
     return LADDER[held] if held >= 0 else 0
 
 

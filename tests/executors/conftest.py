@@ -25,6 +25,7 @@ def executor(request):
 def cluster(tmp_path_factory):
     with DaskCluster(tmp_path_factory.mktemp("dask")) as cluster:
         cluster.start(workers=2)
+        cluster.wait_for_workers(2)
         yield cluster
 
 

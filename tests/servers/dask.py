@@ -27,6 +27,12 @@ class DaskCluster:
     def add_worker(self):
         self._dask("worker", self.address, "--no-nanny", "--nthreads", "1")
 
+    def wait_for_workers(self, count):
+        from distributed import Client
+
+        with Client(self.address, timeout=60, set_as_default=False) as client:
+            client.wait_for_workers(count, timeout=60)
+
     def kill(self):
         while self._processes:
             process = self._processes.pop(0)
