@@ -19,7 +19,7 @@ from tests.support import eventually
 # A node forked from a server that has done the imports costs a fraction of a new interpreter.
 _processes = multiprocessing.get_context("forkserver")
 _processes.set_forkserver_preload(["batchjobs", "psycopg", "sqlalchemy.dialects.postgresql"])
-# A start polls every child; of two threads that poll an ended one, the second reads a false 255.
+# A start polls every child. Of two threads that poll an ended one, the second reads status 255.
 _polling = threading.Lock()
 
 
