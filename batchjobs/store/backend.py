@@ -47,6 +47,9 @@ class Backend(ABC):
     def advice(self, error: Any) -> str:
         """What a user can do about a driver's error."""
 
+    def settle(self, tx: Transaction) -> None:  # noqa: B027
+        """Get recent commits onto the disk, if commits do not wait for it. It blocks no writer."""
+
     def appear(self, node: str) -> None:  # noqa: B027
         """Show other processes that this node lives. Called again at each renewal."""
 

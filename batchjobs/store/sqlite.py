@@ -123,6 +123,9 @@ class SqliteFile(SqliteMemory):
                     raise
                 time.sleep(0.01)
 
+    def settle(self, tx: Transaction) -> None:
+        tx.cursor.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+
     def appear(self, node: str) -> None:
         if node in self._locks and (self._nodes / node).exists():
             return
@@ -163,6 +166,8 @@ def _connect(target: str) -> sqlite3.Connection:
     )
     try:
         connection.execute("PRAGMA synchronous = NORMAL")
+        # Only a backstop for `settle`: the commit that reaches it waits for the disk.
+        connection.execute("PRAGMA wal_autocheckpoint = 10000")
     except sqlite3.Error:
         connection.close()
         raise

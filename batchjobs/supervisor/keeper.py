@@ -9,11 +9,11 @@ from batchjobs.supervisor.membership import Membership
 from batchjobs.supervisor.messages import Visit
 from batchjobs.supervisor.node import Node
 
-_ROLL_CALL_SECONDS = 0.25
+_ROLL_CALL_SECONDS = 0.5
 
 
 class Keeper(FrameworkActor):
-    poll = 0.05
+    poll = 0.075
 
     def __init__(self, node: Node, post: Post, membership: Membership | None = None) -> None:
         super().__init__(node, post)
