@@ -3,7 +3,8 @@
 import contextlib
 import re
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ from batchjobs.store.postgres import Postgres
 from batchjobs.store.sql import Compiler, Transaction, upsert
 from batchjobs.store.sqlite import SqliteFile, SqliteMemory
 
+_SETTLE_COMMITS = 100
+_SETTLE_SECONDS = 4.0
 _ADD_APP = upsert(schema.apps, ["app"])
 
 
@@ -36,6 +39,10 @@ class Store:
         self._write_lock = threading.Lock()
         self._writer: Any = None
         self._closed = False
+        self._unsettled = 0
+        self._settled_at = 0.0
+        self.on_unsettled: Callable[[], object] = lambda: None
+        """Should bring a call of `settle`, on another thread."""
         try:
             self._prepare(create)
             if create:
@@ -53,6 +60,9 @@ class Store:
                 yield self._begin(exclusive)
                 self._writer.commit()
                 self.trouble = None
+                self._unsettled += 1
+                if self._unsettled == _SETTLE_COMMITS:
+                    self.on_unsettled()
             except self._errors as error:
                 self._roll_back(error)
                 self.trouble = self._explain(error)
@@ -81,6 +91,14 @@ class Store:
                     if self._closed and not self.backend.has_one_connection:
                         connection.invalidate()
                     connection.close()
+
+    def settle(self) -> None:
+        """Get recent commits onto the disk if it is time, so that no commit has to wait for it."""
+        is_time = self._unsettled and time.monotonic() - self._settled_at > _SETTLE_SECONDS
+        if is_time or self._unsettled >= _SETTLE_COMMITS:
+            self._unsettled, self._settled_at = 0, time.monotonic()
+            with self.read() as tx:
+                self.backend.settle(tx)
 
     def close(self) -> None:
         """Free the connections. History can still be read, on a connection for the occasion."""

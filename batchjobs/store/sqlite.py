@@ -167,7 +167,7 @@ def _connect(target: str) -> sqlite3.Connection:
     try:
         connection.execute("PRAGMA synchronous = NORMAL")
         # Only a backstop for `settle`: the commit that reaches it waits for the disk.
-        connection.execute("PRAGMA wal_autocheckpoint = 10000")
+        connection.execute("PRAGMA wal_autocheckpoint = 4000")
     except sqlite3.Error:
         connection.close()
         raise

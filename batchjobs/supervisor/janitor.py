@@ -1,15 +1,14 @@
 """The actor that deletes finished plans and old history."""
 
-import time
 from collections.abc import Iterator
 from datetime import timedelta
 
 from batchjobs.store import catalog, history
 from batchjobs.supervisor.actor import FrameworkActor
+from batchjobs.supervisor.messages import WAKE
 
 _PRUNE_ACTIVE_JOBS = timedelta(seconds=10)
 _PRUNE_ALL_JOBS = timedelta(hours=1)
-_SETTLE_SECONDS = 4.0
 _BREATH_SECONDS = 0.0002
 
 
@@ -17,17 +16,15 @@ class Janitor(FrameworkActor):
     poll = 5.0
 
     def on_start(self) -> None:
-        self._settle_due = 0.0
+        self.node.store.on_unsettled = lambda: self.node.janitor.tell(WAKE)
         self._active_due = self._all_due = self.node.clock.uptime()
 
     def take_turn(self) -> None:
         for executor in self.node.host.executors.values():
             executor.tidy()
-        if time.monotonic() >= self._settle_due:
-            self._settle_due = time.monotonic() + _SETTLE_SECONDS
-            with self.node.store.read() as tx:
-                self.node.store.backend.settle(tx)
+        self.node.store.settle()
         for _ in self._chores():
+            self.node.store.settle()
             # A gap between transactions, in which a claim or a checkpoint gets its turn.
             if self.node.closed.wait(_BREATH_SECONDS):
                 return
