@@ -1,5 +1,7 @@
 """Small jobs and readers that many tests share."""
 
+import os
+import signal
 import time
 from datetime import UTC, datetime, timedelta
 
@@ -45,6 +47,12 @@ def states(scheduler, key):
 
 def fail(error):
     raise error
+
+
+def freeze(pid):
+    """Stop a child process. Its threads go on for a moment after the signal, so wait for them."""
+    os.kill(pid, signal.SIGSTOP)
+    os.waitid(os.P_PID, pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
 
 def eventually(condition, timeout=30):

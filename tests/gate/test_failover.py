@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from tests.processes.process import Process
+from tests.support import freeze
 
 
 @pytest.fixture
@@ -63,7 +64,7 @@ def test_kill_9(leader, standby):
 
 
 def test_a_leader_that_is_frozen_past_its_session(leader, standby):
-    leader.send(signal.SIGSTOP)
+    freeze(leader.pid)
     assert_takes_over(standby, leader)
     leader.release()  # its batch returns the moment that it wakes
     leader.send(signal.SIGCONT)

@@ -10,6 +10,7 @@ import pytest
 
 from batchjobs import RunState
 from tests.processes.process import eventually
+from tests.support import freeze
 
 TICK = timedelta(milliseconds=50)
 
@@ -69,8 +70,7 @@ def test_a_frozen_process_keeps_its_run(serve, store_file):
     # Frozen in the midst of a write, it would block the peer, and prove nothing.
     with contextlib.closing(sqlite3.connect(store_file)) as store:
         store.execute("BEGIN IMMEDIATE")
-        owner.send(signal.SIGSTOP)
-        os.waitpid(owner.pid, os.WUNTRACED)
+        freeze(owner.pid)
     peer.expect("does not renew its lease")
     owner.send(signal.SIGCONT)
     owner.release()

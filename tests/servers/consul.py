@@ -14,7 +14,7 @@ import pytest
 
 from batchjobs.consul import Consul
 from batchjobs.errors import ConsulError
-from tests.support import eventually
+from tests.support import eventually, freeze
 
 TOOLS = Path(__file__).parents[2] / ".tools" / "consul" / "bin"
 HOW_TO_GET_IT = (
@@ -79,7 +79,7 @@ class Agent:
 
     def freeze(self):
         """It takes connections and answers none."""
-        self._process.send_signal(signal.SIGSTOP)
+        freeze(self._process.pid)
 
     def thaw(self):
         self._process.send_signal(signal.SIGCONT)
