@@ -20,10 +20,11 @@ class Signal:
 
     def set(self) -> None:
         """End the current wait, or else the next one."""
-        try:  # noqa: SIM105 (contextlib.suppress costs more than the release)
-            self._unset.release()
+        try:
+            if self._unset.locked():
+                self._unset.release()
         except RuntimeError:
-            pass  # already set
+            pass  # another thread has just set it
 
     def wait(self, until: Uptime | None = None, *, poll: float | None = None) -> None:
         """Sleep until woken, until `until` on the clock, or for `poll` seconds of real time.
@@ -42,6 +43,9 @@ class Signal:
 class Clock:
     """The machine's clocks; with a database server, that server's time of day."""
 
+    lead = timedelta(microseconds=600)
+    """How long before a slot work on it may begin. A claim takes about half of it."""
+
     _boot: datetime | None = None
     """When the monotonic clock read zero, by the database."""
 
@@ -59,6 +63,11 @@ class Clock:
         boot = self._boot or self.wall() - self.uptime()
         earliest, latest = reading - timedelta(0, answered), reading - timedelta(0, asked)
         self._boot = boot if earliest <= boot <= latest else earliest
+
+    def reach(self, instant: datetime) -> None:
+        """Wait for an instant that is at most `lead` ahead."""
+        if (left := min(instant - self.now(), self.lead).total_seconds()) > 0:
+            time.sleep(left)
 
     def uptime(self) -> Uptime:
         return timedelta(0, time.monotonic())

@@ -6,7 +6,7 @@ import re
 import types
 import typing
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from batchjobs.errors import JobError
@@ -35,10 +35,11 @@ class JobDefinition:
     """The stored definition that it came from, if it was defined as data."""
     added: bool = False
     """At run time, so not by `init`."""
+    actor: type[ScheduledJobActor[Any, Any]] = field(init=False)
 
-    @property
-    def actor(self) -> type[ScheduledJobActor[Any, Any]]:
-        return FunctionActor if isinstance(self.source, FunctionJob) else self.source
+    def __post_init__(self) -> None:
+        is_function = isinstance(self.source, FunctionJob)
+        object.__setattr__(self, "actor", FunctionActor if is_function else self.source)
 
     @property
     def path(self) -> str:
@@ -142,14 +143,14 @@ def _check_returns(name: str, hook: object) -> None:
         raise JobError(f"{name}() has a `yield`, so it would never run. Use `return`.")
 
 
-def as_triggers(given: object, key: str) -> list[Trigger]:
-    triggers = list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
+def as_triggers(given: object, key: str) -> tuple[Trigger, ...]:
+    triggers = given if isinstance(given, list | tuple) else () if given is None else (given,)
     if not all(isinstance(trigger, Trigger) for trigger in triggers):
         raise JobError(
             f"The schedule of {key} must be a trigger or a list of them, "
             f'such as Interval("1 hour"), not {given!r}.'
         )
-    return typing.cast(list[Trigger], triggers)
+    return tuple(triggers)
 
 
 def _settings_model(actor: type) -> type[JobSettings]:

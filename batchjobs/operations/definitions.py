@@ -77,7 +77,7 @@ def add_as_data(
 ) -> Changes:
     """Adding the very same job again, as at each start of a program, changes nothing."""
     name, changes = normal_key(key), Changes(now)
-    with store.write() as tx:
+    with store.write(durable=True) as tx:
         old = catalog.load(tx, [name]).get(name)
         job = old or JobRecord(name, key)
         wanted = {

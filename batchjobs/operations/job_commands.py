@@ -22,7 +22,7 @@ _JOBS_PER_TRANSACTION = 250
 
 @contextlib.contextmanager
 def _changing(store: Store, now: datetime, key: str) -> Iterator[tuple[JobRecord, Changes]]:
-    with store.write() as tx:
+    with store.write(durable=True) as tx:
         job, changes = find_job(tx, key, backlog=True), Changes(now)
         yield job, changes
         changes.edit_job(job)
@@ -30,7 +30,7 @@ def _changing(store: Store, now: datetime, key: str) -> Iterator[tuple[JobRecord
 
 
 def pause_all(store: Store, paused: bool) -> None:
-    with store.write() as tx:
+    with store.write(durable=True) as tx:
         catalog.pause_all(tx, paused)
 
 
@@ -77,7 +77,7 @@ def clear(store: Store, now: datetime) -> Iterator[Changes]:
     with store.read() as tx:
         names = catalog.keys(tx)
     for at in range(0, len(names), _JOBS_PER_TRANSACTION):
-        with store.write() as tx:
+        with store.write(durable=True) as tx:
             changes, piece = Changes(now), names[at : at + _JOBS_PER_TRANSACTION]
             for job in catalog.load(tx, piece, backlog=True).values():
                 changes.remove(job)

@@ -26,7 +26,7 @@ _DATA = TypeAdapter(dict[str, JsonValue], config=ConfigDict(allow_inf_nan=False)
 
 
 def run_now(store: Store, now: datetime, key: str, data: Mapping[str, Any] | None) -> Changes:
-    with store.write() as tx:
+    with store.write(durable=True) as tx:
         changes = Changes(now)
         request(tx, changes, key, data)
         changes.write(tx)
@@ -44,7 +44,7 @@ def request(
 
 def retry(store: Store, now: datetime, run_id: str) -> Changes:
     """A new run for what the given one dropped or never reached."""
-    with store.write() as tx:
+    with store.write(durable=True) as tx:
         earlier = find_run(tx, run_id)
         _check_retriable(earlier)
         job = _runnable(tx, earlier.job)
@@ -82,7 +82,7 @@ def backfill(store: Store, now: datetime, key: str, start: Moment, end: Moment) 
     wanted = list(itertools.islice(merged, MAX_BACKFILL + 1))
     if len(wanted) > MAX_BACKFILL:
         raise OperationError(f"A backfill takes at most {MAX_BACKFILL:,} slots. Shorten the span.")
-    with store.write() as tx:
+    with store.write(durable=True) as tx:
         changes = Changes(now)
         changes.backfill(_runnable(tx, key), wanted)
         changes.write(tx)
@@ -120,7 +120,7 @@ def _instant(given: Moment, job: JobRecord, time_of_day: time) -> datetime:
 
 def cancel_run(store: Store, now: datetime, run_id: str) -> Changes:
     """Does nothing to a run that has already ended."""
-    with store.write() as tx:
+    with store.write(durable=True) as tx:
         run, changes = find_run(tx, run_id), Changes(now)
         if not run.state.finished:
             changes.cancel(

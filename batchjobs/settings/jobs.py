@@ -17,7 +17,7 @@ CODE = "the job's code"
 _PLAIN = JobSettings()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Declared:
     """What a job's code says about it: the lowest layer."""
 
@@ -27,7 +27,7 @@ class Declared:
     settings: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class JobConfig:
     """A job's settings once every layer has had its say."""
 

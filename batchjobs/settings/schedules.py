@@ -43,12 +43,11 @@ def build_triggers(
 
 def _drafts(table: Table, in_code: Sequence[Trigger]) -> Mapping[str, _Fields | Trigger]:
     """The fields of each trigger; or if no table has a say, the code's triggers themselves."""
+    coded = _name_triggers(table, in_code)
     schedule = _table_at(table, (SCHEDULE,), table.values.get(SCHEDULE))
     schedule = {key: value for key, value in schedule.items() if key not in _OVERLAP_KEYS}
     defaults = {key for key in schedule if _is_default(table, key)}
     named = _table_at(table, (TRIGGERS,), table.values.get(TRIGGERS))
-
-    coded = _name_triggers(table, in_code)
     if not (schedule or named):
         return coded
     below = {n: t.model_dump(exclude={"name"}, exclude_defaults=True) for n, t in coded.items()}

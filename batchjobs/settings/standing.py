@@ -10,15 +10,18 @@ from batchjobs.settings.layers import Part, Report
 from batchjobs.settings.masking import Secrets
 from batchjobs.settings.merging import Table
 from batchjobs.settings.models import JobSettings, Overlap
+from batchjobs.settings.shapes import UNTYPED
 from batchjobs.settings.switch import as_flag, read_switch
 from batchjobs.triggers import Calendar
 
 _STAND_IN = JobConfig(JobSettings(), {}, Overlap().job_dedup_strategy, Overlap().max_queued)
+# Shared by the jobs that no layer speaks of, of which there may be thousands.
+_NO_REPORT, _NO_TABLE = Report(), Table("", UNTYPED, ())
 _NEVER_SECRET = JobSettings.model_fields.keys() - {"data"}
 _LACK = re.compile("is required|is not a calendar in the settings|has no effect without")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Standing:
     job: Declared
     parts: Sequence[Part]
@@ -74,6 +77,8 @@ class Judge:
         table = merge_job(job, parts)
         good = validate_job(job, table, self.time_zone, self.calendars)
         self._find_secrets(job, table, good)
+        if good and was is None and not table.parts:
+            return Standing(job, (), _NO_REPORT, good, _NO_TABLE, good)
         report, held_by = Report(table.faults, table.notes), None
         off_by, garbled_by = read_switch(table.switches)
         is_garbled = any(as_flag(value) is None for _, value in table.switches)

@@ -8,6 +8,8 @@ from sqlalchemy import Connection, Engine
 from batchjobs.errors import StoreError
 from batchjobs.store.sql import Transaction
 
+DAMAGED = "Restore it from a backup, or move it away to start with an empty store."
+
 
 def no_store(location: str, why: str | None) -> StoreError:
     return StoreError(
@@ -25,6 +27,8 @@ class Backend(ABC):
     """How far it coordinates."""
     has_one_connection = False
     has_own_clock = False
+    settles = False
+    """Whether commits do not wait for the disk, unless they are durable."""
 
     def check(self, connection: Connection) -> None:  # noqa: B027
         """Raise StoreError if the database is damaged. It must write nothing."""
@@ -34,7 +38,7 @@ class Backend(ABC):
         """Begin a transaction that keeps others from creating the tables."""
 
     @abstractmethod
-    def begin(self, tx: Transaction, *, exclusive: bool) -> None:
+    def begin(self, tx: Transaction, *, exclusive: bool, durable: bool) -> None:
         """Begin a write. Exclusive ones, of one application, take place one at a time."""
 
     def after_failure(self, connection: Any, error: Any, app: str) -> None:  # noqa: B027
@@ -48,7 +52,10 @@ class Backend(ABC):
         """What a user can do about a driver's error."""
 
     def settle(self, tx: Transaction) -> None:  # noqa: B027
-        """Get recent commits onto the disk, if commits do not wait for it. It blocks no writer."""
+        """Get recent commits onto the disk. It blocks no writer."""
+
+    def restart_log(self, tx: Transaction) -> None:  # noqa: B027
+        """Make the first write after `settle`, which waits for the disk, to spare a claim that."""
 
     def appear(self, node: str) -> None:  # noqa: B027
         """Show other processes that this node lives. Called again at each renewal."""

@@ -1,6 +1,6 @@
 """Jobs, and the revisions by which nodes notice changes."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from sqlalchemy import bindparam, delete, exists, false, select, update
@@ -54,11 +54,11 @@ def keys(tx: Transaction, *, even_removed: bool = False) -> list[str]:
     return [job for (job,) in tx.rows(_ALL_KEYS if even_removed else _KEYS)]
 
 
-def definitions(tx: Transaction, wanted: Iterable[str] | None) -> Sequence[Row]:
+def definitions(tx: Transaction, wanted: Iterable[str] | None) -> Iterator[Row]:
     """The normal key, key, definition and removal of each job."""
-    return (
-        tx.rows(_ALL_DEFINITIONS) if wanted is None else tx.rows(_DEFINITIONS, jobs=listed(wanted))
-    )
+    if wanted is None:
+        return tx.stream(_ALL_DEFINITIONS)
+    return tx.stream(_DEFINITIONS, jobs=listed(wanted))
 
 
 def code_paths(tx: Transaction) -> dict[str, str]:

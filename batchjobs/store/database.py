@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, insert, inspect, select
+from sqlalchemy import Connection, inspect, select
 from sqlalchemy.exc import SQLAlchemyError
 
 from batchjobs.errors import StoreError
 from batchjobs.store import schema
-from batchjobs.store.backend import Backend, no_store
+from batchjobs.store.backend import DAMAGED, Backend, no_store
 from batchjobs.store.postgres import Postgres
 from batchjobs.store.sql import Compiler, Transaction, upsert
 from batchjobs.store.sqlite import SqliteFile, SqliteMemory
@@ -53,11 +53,14 @@ class Store:
             raise
 
     @contextlib.contextmanager
-    def write(self, *, exclusive: bool = True) -> Iterator[Transaction]:
-        """A transaction. Leave `exclusive` off only for writes that a run's token fences."""
+    def write(self, *, exclusive: bool = True, durable: bool = False) -> Iterator[Transaction]:
+        """A transaction. Leave `exclusive` off only for writes that a run's token fences.
+
+        `durable` is for a user's orders: work that a power cut forgets is redone, but they are not.
+        """
         with self._write_lock:
             try:
-                yield self._begin(exclusive)
+                yield self._begin(exclusive, durable)
                 self._writer.commit()
                 self.trouble = None
                 self._unsettled += 1
@@ -94,11 +97,16 @@ class Store:
 
     def settle(self) -> None:
         """Get recent commits onto the disk if it is time, so that no commit has to wait for it."""
-        is_time = self._unsettled and time.monotonic() - self._settled_at > _SETTLE_SECONDS
+        if not self.backend.settles:
+            return
+        is_time = self._unsettled > 0 and time.monotonic() - self._settled_at > _SETTLE_SECONDS
         if is_time or self._unsettled >= _SETTLE_COMMITS:
             self._unsettled, self._settled_at = 0, time.monotonic()
             with self.read() as tx:
                 self.backend.settle(tx)
+            with self.write(exclusive=False) as tx:
+                self.backend.restart_log(tx)
+                self._unsettled -= 1  # or it would be settled in turn, for ever
 
     def close(self) -> None:
         """Free the connections. History can still be read, on a connection for the occasion."""
@@ -116,16 +124,16 @@ class Store:
                 self._writer = None
             self._engine.dispose()
 
-    def _begin(self, exclusive: bool) -> Transaction:
+    def _begin(self, exclusive: bool, durable: bool) -> Transaction:
         was_open = self._writer is not None
         self._writer = self._writer or self._engine.raw_connection()
         try:
             tx = Transaction(self._writer.cursor(), self._compiler, writing=True)
-            self.backend.begin(tx, exclusive=exclusive)
+            self.backend.begin(tx, exclusive=exclusive, durable=durable)
         except self._errors as error:
             self._roll_back(error)
             if was_open and self._writer is None:  # it had died while idle
-                return self._begin(exclusive)
+                return self._begin(exclusive, durable)
             raise StoreError(self._explain(error)) from None
         return tx
 
@@ -148,8 +156,7 @@ class Store:
                         raise no_store(self.backend.location, "it has none of our tables")
                     self.backend.lock_schema(connection)
                     if not self._has_schema(connection):
-                        schema.metadata.create_all(connection)
-                        connection.execute(insert(schema.version).values(version=schema.VERSION))
+                        schema.create(connection)
                     connection.commit()
         except self._errors as error:
             raise StoreError(self._explain(error)) from None
@@ -171,7 +178,7 @@ class Store:
         if missing or version != schema.VERSION:
             raise StoreError(
                 f"The store {where} is damaged: it lacks {', '.join(missing) or 'its version'}. "
-                "Restore it from a backup, or move it away to start with an empty store."
+                + DAMAGED
             )
         return True
 

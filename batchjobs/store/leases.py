@@ -12,7 +12,8 @@ from typing import NamedTuple
 from sqlalchemy import BigInteger, bindparam, delete, select, update
 
 from batchjobs.store.schema import nodes, own_triggers
-from batchjobs.store.sql import MICROSECOND, DatabaseNow, Transaction, instant, matching, upsert
+from batchjobs.store.sql import DatabaseNow, Transaction, instant, matching, upsert
+from batchjobs.triggers.spans import TICK
 
 
 class Peer(NamedTuple):
@@ -54,7 +55,7 @@ def offer(
 
 def renew(tx: Transaction, node: str, lease: timedelta) -> bool:
     """False if the others have given the node up."""
-    return tx.run(_RENEW, id=node, lease=lease // MICROSECOND) == 1
+    return tx.run(_RENEW, id=node, lease=lease // TICK) == 1
 
 
 def peers(tx: Transaction) -> list[Peer]:

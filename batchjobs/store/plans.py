@@ -11,7 +11,8 @@ from sqlalchemy import bindparam, delete, select
 
 from batchjobs.model.records import BatchState, Chunk, PlannedBatch, Progress
 from batchjobs.store.schema import chunks, setbacks
-from batchjobs.store.sql import MICROSECOND, Row, Transaction, instant, matching, micros, upsert
+from batchjobs.store.sql import Row, Transaction, instant, matching, micros, upsert
+from batchjobs.triggers.spans import TICK
 
 _PAGE = 500
 
@@ -103,7 +104,7 @@ def _row(plan: str, batch: PlannedBatch) -> dict[str, Any]:
         "state": batch.state.value,
         "attempts": batch.attempts,
         "failed_at": micros(batch.failed_at),
-        "delay": None if batch.after is None else batch.after // MICROSECOND,
+        "delay": None if batch.after is None else batch.after // TICK,
         "due": micros(batch.due),
         "error": batch.error,
         "traceback": batch.traceback,
@@ -114,6 +115,6 @@ def _row(plan: str, batch: PlannedBatch) -> dict[str, Any]:
 
 def _batch(row: Row) -> PlannedBatch:
     index, batch_id, text, state, attempts, failed_at, delay, due, *rest = row
-    after = None if delay is None else MICROSECOND * delay
+    after = None if delay is None else TICK * delay
     times = instant(failed_at), after, instant(due)
     return PlannedBatch(index, batch_id, text, BatchState(state), attempts, *times, *rest)

@@ -97,7 +97,7 @@ class Postgres(Backend):
         lock = f"pg_advisory_xact_lock({_LOCK_SPACE}, {_SCHEMA_LOCK})"
         connection.exec_driver_sql(f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT {lock}")
 
-    def begin(self, tx: Transaction, *, exclusive: bool) -> None:
+    def begin(self, tx: Transaction, *, exclusive: bool, durable: bool) -> None:
         if exclusive:
             lock = f"pg_advisory_xact_lock({_LOCK_SPACE}, {_lock_id(tx.app)})"
         else:  # keeps nobody out; it marks the session as ours, should it stall on a run's row

@@ -31,7 +31,8 @@ _PROGRESS = TypeAdapter(Progress)
 _NONE = Progress()
 _STATES = {state.value: state for state in RunState}
 _COLUMNS = [column for column in runs.c if column.name not in ("seq", "app")]
-_NULLS: dict[str, Any] = dict.fromkeys(column.name for column in _COLUMNS)
+_UNSET = dict.fromkeys(["in_order", "backlog", "paused"], false())
+_BLANK = dict.fromkeys(column.name for column in _COLUMNS) | dict.fromkeys(_UNSET, False)
 
 _SELECT = select(*_COLUMNS).where(*matching(runs, "app"))
 _ONE = _SELECT.where(*matching(runs, "id"))
@@ -114,14 +115,14 @@ def owned(tx: Transaction) -> list[tuple[str, str, str, int]]:
 
 
 def add(tx: Transaction, records: Iterable[RunRecord]) -> None:
-    """In order, and only the columns that apply: binding even a null takes time."""
+    """In order, and only the columns that apply: to bind a null or a bool is slow."""
     for columns, rows in itertools.groupby(map(_row, records), tuple):
         tx.run_many(_insert(columns), list(rows))
 
 
 @functools.cache
 def _insert(columns: tuple[str, ...]) -> Any:
-    return insert(runs).inline().values(placeholders(["app", *columns]))
+    return insert(runs).inline().values(_UNSET | placeholders(["app", *columns]))
 
 
 def add_skips(tx: Transaction, records: Iterable[RunRecord]) -> None:
@@ -191,20 +192,12 @@ def _handover(run: RunRecord) -> dict[str, Any]:
 
 
 def _row(run: RunRecord) -> dict[str, Any]:
-    row = _handover(run) | {
-        "id": run.id,
-        "job": run.job,
-        "key": run.key,
-        "node": run.node,
-        "trigger": run.trigger,
-        "scheduled_at": micros(run.scheduled_at),
-        "zone": str(run.zone),
-        "slots": run.slots,
-        "priority": run.priority,
-        "in_order": run.in_order,
-        "backlog": run.backlog,
-        "paused": run.paused,
-    }
+    row = _handover(run)
+    row["id"], row["job"], row["key"], row["node"] = run.id, run.job, run.key, run.node
+    row["trigger"], row["scheduled_at"] = run.trigger, micros(run.scheduled_at)
+    row["zone"], row["slots"], row["priority"] = str(run.zone), run.slots, run.priority
+    if run.in_order or run.backlog or run.paused:
+        row["in_order"], row["backlog"], row["paused"] = run.in_order, run.backlog, run.paused
     if run.trigger is None:
         row["data"] = json.dumps(run.data) if run.data else None
         row["data_of"], row["retry_of"] = run.data_of, run.retry_of
@@ -213,7 +206,7 @@ def _row(run: RunRecord) -> dict[str, Any]:
 
 
 def _skip_row(run: RunRecord) -> dict[str, Any]:
-    return _NULLS | _row(run) | {"last_slot": micros(run.last_slot)}
+    return _BLANK | _row(run) | {"last_slot": micros(run.last_slot)}
 
 
 def _record(row: Row) -> RunRecord:

@@ -5,7 +5,18 @@ Stores outlive releases: a change here needs a new VERSION and a migration.
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, MetaData, Table, Text, text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Connection,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    text,
+)
 
 VERSION = 1
 
@@ -129,27 +140,14 @@ runs = Table(
 
 UNFINISHED = runs.c.ended_at.is_(None)
 
-Index(
-    "batchjobs_runs_unfinished",
-    runs.c.app,
-    runs.c.job,
-    runs.c.ended_at,  # always null; it makes SQLite prefer this index to the one over all history
-    runs.c.backlog,
-    sqlite_where=UNFINISHED,
-    postgresql_where=UNFINISHED,
-)
-
 # With literals, as an index is used only by a query that has the same condition.
 UNSUCCESSFUL = text("ended_at IS NOT NULL AND state <> 'succeeded'")
 
-Index(
-    "batchjobs_runs_unsuccessful",
-    runs.c.app,
-    runs.c.state,
-    runs.c.seq,
-    sqlite_where=UNSUCCESSFUL,
-    postgresql_where=UNSUCCESSFUL,
-)
+_PARTIAL = {
+    # `ended_at` is always null here; it makes SQLite prefer this index to the one over all history.
+    Index("batchjobs_runs_unfinished", *runs.c["app", "job", "ended_at", "backlog"]): UNFINISHED,
+    Index("batchjobs_runs_unsuccessful", *runs.c["app", "state", "seq"]): UNSUCCESSFUL,
+}
 
 chunks = Table(
     "batchjobs_chunks",
@@ -187,3 +185,11 @@ litter = Table(
     _key("plan"),
     Column("progress", Text),  # says which batches succeeded and may go; null if all may
 )
+
+
+def create(connection: Connection) -> None:
+    # Only now, as to name a dialect is to import it.
+    for index, condition in _PARTIAL.items():
+        index.dialect_options[connection.dialect.name]["where"] = condition
+    metadata.create_all(connection)
+    connection.execute(version.insert().values(version=VERSION))

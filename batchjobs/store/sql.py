@@ -8,8 +8,8 @@ import functools
 import importlib
 import json
 import operator
-from collections.abc import Callable, Iterable, Sequence
-from datetime import UTC, datetime, timedelta
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime
 from typing import Any, overload
 
 from sqlalchemy import BigInteger, ClauseElement, ColumnElement, Table, Text, bindparam
@@ -17,11 +17,10 @@ from sqlalchemy.engine import Dialect
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
+from batchjobs.triggers import spans
+
 Row = tuple[Any, ...]
 Statement = ClauseElement | Callable[[Dialect], ClauseElement]
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-MICROSECOND = timedelta(microseconds=1)
 
 
 class Transaction:
@@ -42,6 +41,11 @@ class Transaction:
     def rows(self, statement: Statement, **values: Any) -> Sequence[Row]:
         self.run(statement, **values)
         return self.cursor.fetchall()  # type: ignore[no-any-return]
+
+    def stream(self, statement: Statement, **values: Any) -> Iterator[Row]:
+        """Rows one by one, until the next statement."""
+        self.run(statement, **values)
+        return iter(self.cursor)  # type: ignore[no-any-return]
 
     def run_many(self, statement: Statement, rows: Sequence[dict[str, Any]]) -> int:
         if not rows:
@@ -148,7 +152,7 @@ def _compile_now(element: DatabaseNow, compiler: Any, **options: Any) -> str:
 
 
 def micros(instant: datetime | None) -> int | None:
-    return None if instant is None else (instant - _EPOCH) // MICROSECOND
+    return None if instant is None else spans.micros(instant)
 
 
 @overload
@@ -156,4 +160,4 @@ def instant(number: int) -> datetime: ...
 @overload
 def instant(number: None) -> None: ...
 def instant(number: int | None) -> datetime | None:
-    return None if number is None else _EPOCH + MICROSECOND * number
+    return None if number is None else spans.from_micros(number)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from sqlalchemy import Connection, QueuePool, StaticPool, create_engine
 
 from batchjobs.errors import StoreError
-from batchjobs.store.backend import Backend, no_store
+from batchjobs.store.backend import DAMAGED, Backend, no_store
 from batchjobs.store.sql import Transaction
 
 if TYPE_CHECKING:
@@ -20,11 +20,10 @@ if TYPE_CHECKING:
 _BUSY_SECONDS = 5.0
 _HAS_EFFECTIVE_IDS = os.access in os.supports_effective_ids
 _OWN_FOLDER = ".batchjobs"
-_DAMAGED = "Restore it from a backup, or move it away to start with an empty store."
 _UNWRITABLE = "Let this user write to the file and its folder, or set `store` to another place."
 _ADVICE = {
-    sqlite3.SQLITE_CORRUPT: _DAMAGED,
-    sqlite3.SQLITE_NOTADB: _DAMAGED,
+    sqlite3.SQLITE_CORRUPT: DAMAGED,
+    sqlite3.SQLITE_NOTADB: DAMAGED,
     sqlite3.SQLITE_BUSY: "Close the program that is holding a transaction open on it.",
     sqlite3.SQLITE_FULL: "Free some space on its disk.",
     sqlite3.SQLITE_IOERR: "Check that its disk has space and works.",
@@ -51,7 +50,7 @@ class SqliteMemory(Backend):
     def lock_schema(self, connection: Connection) -> None:
         connection.exec_driver_sql("BEGIN IMMEDIATE")
 
-    def begin(self, tx: Transaction, *, exclusive: bool) -> None:
+    def begin(self, tx: Transaction, *, exclusive: bool, durable: bool) -> None:
         tx.cursor.execute("BEGIN IMMEDIATE")
 
     def advice(self, error: Any) -> str:
@@ -66,6 +65,8 @@ class SqliteFile(SqliteMemory):
 
     reach = "the processes on this machine"
     has_one_connection = False
+    settles = True
+    _was_durable = False
 
     def __init__(self, path: Path, *, create: bool = True) -> None:
         self._path = path = Path(os.path.expanduser(path)).resolve()  # noqa: PTH111 (never raises)
@@ -85,13 +86,16 @@ class SqliteFile(SqliteMemory):
             raise StoreError(f"The store {path} is read-only. {_UNWRITABLE}")
         super().__init__(str(path), poolclass=QueuePool, max_overflow=-1, pool_use_lifo=True)
 
-    def begin(self, tx: Transaction, *, exclusive: bool) -> None:
+    def begin(self, tx: Transaction, *, exclusive: bool, durable: bool) -> None:
         if exclusive:
             self._check_still_there()
-        super().begin(tx, exclusive=exclusive)
+        if durable or self._was_durable:
+            tx.cursor.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            self._was_durable = durable
+        super().begin(tx, exclusive=exclusive, durable=durable)
 
     def after_failure(self, connection: Any, error: Any, app: str) -> None:
-        if self.advice(error) == _DAMAGED:
+        if self.advice(error) == DAMAGED:
             raise error  # ends the connection, whose cache would keep the bad pages after a repair
 
     def _check_still_there(self) -> None:
@@ -107,7 +111,7 @@ class SqliteFile(SqliteMemory):
         finding = connection.exec_driver_sql("PRAGMA quick_check(1)").scalar_one()
         if finding != "ok":
             detail = finding.splitlines()[-1]
-            raise StoreError(f"The store {self.location} is damaged ({detail}). {_DAMAGED}")
+            raise StoreError(f"The store {self.location} is damaged ({detail}). {DAMAGED}")
 
     def lock_schema(self, connection: Connection) -> None:
         driver: Any = connection.connection.driver_connection
@@ -125,6 +129,11 @@ class SqliteFile(SqliteMemory):
 
     def settle(self, tx: Transaction) -> None:
         tx.cursor.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+
+    def restart_log(self, tx: Transaction) -> None:
+        # The file may be shared with a program that uses this number.
+        (version,) = tx.cursor.execute("PRAGMA user_version").fetchone()
+        tx.cursor.execute(f"PRAGMA user_version = {version}")
 
     def appear(self, node: str) -> None:
         if node in self._locks and (self._nodes / node).exists():
@@ -166,6 +175,7 @@ def _connect(target: str) -> sqlite3.Connection:
     )
     try:
         connection.execute("PRAGMA synchronous = NORMAL")
+        connection.execute("PRAGMA cache_size = -1000")  # KB. Another's commit empties it anyway.
         # Only a backstop for `settle`: the commit that reaches it waits for the disk.
         connection.execute("PRAGMA wal_autocheckpoint = 4000")
     except sqlite3.Error:

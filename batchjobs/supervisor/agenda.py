@@ -21,6 +21,9 @@ class Agenda(Generic[Rank]):
             if len(self._heap) > 2 * len(self._ranks) + 100:
                 self._heap = sorted((rank, job) for job, rank in self._ranks.items())
 
+    def rank(self, job: str) -> Rank | None:
+        return self._ranks.get(job)
+
     def first(self) -> Rank | None:
         while self._heap and self._ranks.get(self._heap[0][1]) != self._heap[0][0]:
             heapq.heappop(self._heap)

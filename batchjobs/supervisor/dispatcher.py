@@ -1,6 +1,7 @@
 """The actor that visits each job when it falls due, changes, or has a run end."""
 
 import contextlib
+from datetime import datetime
 from itertools import islice
 from typing import Any
 
@@ -18,7 +19,7 @@ from batchjobs.supervisor.actor import FrameworkActor
 from batchjobs.supervisor.agenda import Agenda
 from batchjobs.supervisor.visit import Deferred, Due, Place, Visit
 
-_JOBS_PER_VISIT = 250
+_JOBS_PER_VISIT = 125
 _SECONDS_TO_BEGIN = 0.05
 
 
@@ -45,38 +46,56 @@ class Dispatcher(FrameworkActor):
 
     def take_turn(self) -> Uptime | None:
         node = self.node
-        room = node.snapshot.framework.max_concurrent_runs - self._running + len(self._ended)
-        names = self._gather(room)
+        self._end_delayed_start()
+        room = self._room() + len(self._ended)
+        moment = self._moment()
+        names = self._gather(room, moment)
         if names and (node.live or not node.stopping):
-            self._visit(names, max(room, 0))
+            self._visit(names, max(room, 0), moment)
         if node.stopping and not node.live:
             node.drained.set()
             return None
-        first = self._agenda.first()
-        node.next_due = first and first[0]
-        if first and first[0] <= node.clock.now():
+        return self._next_turn()
+
+    def _room(self) -> int:
+        return self.node.snapshot.framework.max_concurrent_runs - self._running
+
+    def _end_delayed_start(self) -> None:
+        if (start_at := self.node.start_at) is not None and self.node.clock.uptime() >= start_at:
+            self.node.start_at = None
+            self.note(messages.Visit(None))
+
+    def _moment(self) -> datetime:
+        """Now; or with nothing else to do, a slot so near that its claim can be made ready."""
+        clock, first = self.node.clock, self._agenda.first()
+        now = clock.now()
+        is_idle = not (self._ended or self._changed or self._urgent or self._line.first())
+        if is_idle and first and now < first[0] <= now + clock.lead:
+            # Not if the job has a run going, which may yet end in time.
+            dues = (self._agenda.rank(job) for job in self.node.live)
+            return now if any(due and due[0] <= first[0] for due in dues) else first[0]
+        return now
+
+    def _next_turn(self) -> Uptime | None:
+        node, first = self.node, self._agenda.first()
+        clock, node.next_due = node.clock, first and first[0]
+        if first and first[0] <= clock.now():
             # Claiming faster than runs begin would only fill the queue.
             node.host.threads.wait_until_all_begun(_SECONDS_TO_BEGIN)
-        if node.start_at is not None:
-            if node.clock.uptime() < node.start_at and not self._changed:
-                return node.start_at
-            if node.clock.uptime() >= node.start_at:
-                node.start_at = None
-                self.note(messages.Visit(None))
-        if self._changed:
-            return node.clock.uptime()
-        has_room = self._running < node.snapshot.framework.max_concurrent_runs
-        if has_room and self._line.first():
-            return node.clock.uptime()
-        return first and node.clock.uptime() + (first[0] - node.clock.now())
+        if self._changed or (self._line.first() and self._room() > 0):
+            return clock.uptime()
+        if first is None or node.start_at is not None:
+            return node.start_at
+        left = first[0] - clock.now()
+        return clock.uptime() + (left - clock.lead if left > clock.lead else left)
 
-    def _gather(self, room: int) -> list[str]:
+    def _gather(self, room: int, moment: datetime) -> list[str]:
         """Jobs stay in `_urgent` until a visit succeeds, so a store error loses none."""
-        urgent, now = self._urgent, self.node.clock.now()
+        urgent = self._urgent
         urgent.update((run.record.job, None) for run in self._ended)
         # No more than can start: to queue a run and start it later costs a second visit.
         for _ in range(min(room, _JOBS_PER_VISIT) if room > 0 else _JOBS_PER_VISIT):
-            if not (due := self._agenda.first()) or due[0] > now:
+            if not (due := self._agenda.first()) or due[0] > moment:
                 break
             urgent[self._agenda.pop()] = None
         for _ in range(room):
@@ -87,13 +106,13 @@ class Dispatcher(FrameworkActor):
             urgent[job] = self._changed.pop(job)
         return list(urgent)
 
-    def _visit(self, names: list[str], room: int) -> None:
+    def _visit(self, names: list[str], room: int, moment: datetime) -> None:
         node, ended = self.node, list(self._ended)
         for run in ended:
             if run.journal.dirty:  # its workers were abandoned
                 with contextlib.suppress(LeaseLostError):
                     run.journal.flush()
-        visit = Visit(node, names, ended, room, self._deferred, self._cache)
+        visit = Visit(node, names, ended, room, moment, self._deferred, self._cache)
         self._urgent.clear()
         self._ended.clear()
         for run in ended:

@@ -30,13 +30,13 @@ def refresh(node: Node, names: Collection[str] | None) -> None:
     """Follow the store: take on jobs that were defined as data, and let removed ones go."""
     with node.roster_lock:
         with node.store.read() as tx:
-            rows = catalog.definitions(tx, names)
+            rows = [row for row in catalog.definitions(tx, names) if _is_news(node, *row)]
         adopted, gone = {}, []
         for name, key, text, removed in rows:
             ours = node.definitions.get(name)
             if removed and name not in node.live:
                 gone += [name] if ours else []
-            elif not removed and (ours is None or ours.stored != text):
+            elif not removed:
                 if definition := _adoptable(node, name, key, text):
                     adopted[name] = definition
                 elif ours and text:
@@ -70,6 +70,11 @@ def check(node: Node, texts: Iterable[tuple[str, str]]) -> None:
     """Raise SettingsError unless this node could run each (key, stored definition)."""
     derived = (derive(node, key, text) for key, text in texts)
     with_jobs(node.snapshot, [definition.declared for definition in derived if definition])
+
+
+def _is_news(node: Node, name: str, key: str, text: str | None, removed: bool) -> bool:
+    ours = node.definitions.get(name)
+    return removed or ours is None or ours.stored != text
 
 
 def _adoptable(node: Node, name: str, key: str, text: str | None) -> JobDefinition | None:

@@ -77,8 +77,8 @@ def _described(job: JobRecord, definition: JobDefinition, snapshot: Snapshot) ->
         dedup = "enqueue"
     at_once = framework.max_concurrent_runs if dedup == "run-concurrent" else 1
     zones = [trigger.zone for trigger in config.triggers.values()]
-    return dataclasses.replace(
-        job,
+    return JobRecord(
+        job=job.job,
         key=definition.declared.key,
         description=config.settings.description and storable(config.settings.description),
         zone=zones[0] if zones else zone_named(framework.time_zone),
@@ -88,7 +88,10 @@ def _described(job: JobRecord, definition: JobDefinition, snapshot: Snapshot) ->
         definition=definition.stored,
         transient=definition.added and not config.settings.durable,
         everywhere=config.settings.run_on == "all",
-        removed=False,
+        paused=job.paused,
+        cancelled=job.cancelled,
+        triggers=job.triggers,
+        runs=job.runs,
     )
 
 

@@ -22,6 +22,7 @@ Deferred = dict[str, datetime]
 """Runs that were left to a job's preferred node, and since when."""
 
 _AT_ONCE = timedelta(0)
+_SOON = timedelta(hours=1)
 
 
 class Visit:
@@ -33,16 +34,17 @@ class Visit:
         names: Collection[str],
         ended: Collection[LiveRun],
         room: int,
+        moment: datetime,
         deferred: Mapping[str, Deferred],
         cache: JobCache,
     ) -> None:
+        """A `moment` that is just ahead is waited for before the commit, so nothing is early."""
         self._node = node
         self.snapshot, self.definitions = node.roster()
         self._unpublished = node.unpublished
         self._placement = node.placement
         self._has_barriers = self.snapshot.framework.has_barriers
         self._deferred_before = deferred
-        self._conditions: dict[str, rules.Conditions] = {}
         self._busy_here = {run.record.job for run in ended}
         self.due: dict[str, Due] = {}
         self.waiting: dict[str, Place] = {}
@@ -52,9 +54,11 @@ class Visit:
         self.resumed: set[str] = set()
         with node.store.write() as tx:
             # In here, where no other node can be giving this one up for dead.
-            self._standby = not node.is_willing or node.lease.overdue
-            self.changes = Changes(node.clock.now())
-            _, self._all_paused, edits = catalog.app_state_and_edits(tx)
+            standby = not node.is_willing or node.lease.overdue
+            now = node.clock.now()
+            self.changes = Changes(moment if now < moment <= now + node.clock.lead else now)
+            _, all_paused, edits = catalog.app_state_and_edits(tx)
+            self._usual = rules.Conditions(True, all_paused, standby)
             self.jobs = cache.take(tx, names, edits)
             self._see_own_triggers(tx)
             for run in ended:
@@ -65,20 +69,17 @@ class Visit:
                 self.changes.remove_if_spent(job)
             self._start([entry for job in ours if job.runs for entry in self._ready(job)], room)
             edits += self.changes.write(tx)
-        # A run that leaves the backlog does so in the store alone.
-        plain = (job for job in ours if not (job.everywhere or job.removed))
-        cache.put_back((job for job in plain if job.job not in self.changes.released), edits)
+            node.clock.reach(self.changes.now)
+        cache.put_back(self._worth_keeping(ours), edits)
 
     def verdict(self, job: JobRecord, subject: TriggerRecord | RunRecord) -> rules.Verdict:
-        name = job.job
-        if (conditions := self._conditions.get(name)) is None:
-            do_process = self.snapshot.jobs[name].settings.do_process
-            unpublished = rules.UNPUBLISHED if name in self._unpublished else None
-            unsettled = self.snapshot.obstacle(name) or unpublished
-            conditions = rules.Conditions(do_process, self._all_paused, self._standby, unsettled)
-            if not do_process and name in self._placement.others_run:
-                conditions = conditions._replace(others_run=True)
-            self._conditions[name] = conditions
+        name, conditions = job.job, self._usual
+        unsettled = self.snapshot.obstacle(name)
+        if unsettled or name in self._unpublished:
+            conditions = conditions._replace(unsettled=unsettled or rules.UNPUBLISHED)
+        if not self.snapshot.jobs[name].settings.do_process:
+            others_run = name in self._placement.others_run
+            conditions = conditions._replace(do_process=False, others_run=others_run)
         if self._has_barriers:
             run = subject if isinstance(subject, RunRecord) else None
             conditions = conditions._replace(barrier=self._node.barrier(name, run))
@@ -114,12 +115,13 @@ class Visit:
                 return
 
     def _claim(self, job: JobRecord) -> None:
-        max_queued, grace = self.snapshot.jobs[job.job].max_queued, self._grace(job)
+        grace = self._grace(job)
         for record in self._triggers_by_turn(job):
-            verdict = self.verdict(job, record)
-            if verdict.action == "hold":
-                continue
             if (slot := record.position.next_slot) and slot + grace <= self.changes.now:
+                verdict = self.verdict(job, record)
+                if verdict.action == "hold":
+                    continue
+                max_queued = self.snapshot.jobs[job.job].max_queued
                 self.changes.claim(job, record, verdict.reason, max_queued)
                 self._busy_here.add(job.job)
             if slot := record.position.next_slot:
@@ -161,6 +163,15 @@ class Visit:
             self._node.in_doubt = True
         for place, job, _ in line[room:]:
             self.waiting.setdefault(job.job, place)
+
+    def _worth_keeping(self, jobs: list[JobRecord]) -> Iterator[JobRecord]:
+        soon = self.changes.now + _SOON
+        for job in jobs:
+            # A run that leaves the backlog does so in the store alone.
+            is_whole = not (job.everywhere or job.removed or job.job in self.changes.released)
+            due = self.due.get(job.job)
+            if is_whole and (job.runs or due is None or due[0] < soon):
+                yield job
 
 
 def _turn(record: TriggerRecord) -> tuple[datetime | None, int]:

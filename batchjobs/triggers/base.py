@@ -31,6 +31,7 @@ from batchjobs.triggers.zones import ZoneName, in_utc, zone_named
 
 # Stands in for the present, so that a trigger that is accepted today always will be.
 _SOME_DAY = datetime(2025, 1, 1, tzinfo=UTC)
+_encode = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
 
 class TriggerOptions(TypedDict, total=False):
@@ -59,6 +60,7 @@ class Trigger(Value):
     """The field that only this kind of trigger has, by which its table is recognised."""
     _instructions: ClassVar[Instructions] = SIMPLE_INSTRUCTIONS
     _counts_from_origin: ClassVar[bool] = False
+    _moments: ClassVar[tuple[str, ...]] = ("start", "end")
 
     name: str | None = Field(default=None, pattern=r"\S")
     group: str | None = Field(default=None, pattern=r"\S")
@@ -142,8 +144,9 @@ class Trigger(Value):
         """A copy that stands alone: it has a zone, times in UTC, and its calendar in full."""
         time_zone = self.time_zone or time_zone
         zone = zone_named(time_zone)
-        update: dict[str, object] = {"time_zone": time_zone, **names}
-        update |= {k: in_zone(v, zone) for k, v in vars(self).items() if isinstance(v, datetime)}
+        fields = vars(self)
+        update = {k: v for k, v in {"time_zone": time_zone, **names}.items() if v != fields[k]}
+        update |= {k: in_zone(fields[k], zone) for k in self._moments if fields[k]}
         name = self.calendar.name if isinstance(self.calendar, Calendar) else self.calendar
         if name and normal_key(name) in calendars:
             update["calendar"] = calendars[normal_key(name)]
@@ -216,7 +219,7 @@ class Trigger(Value):
 
         Defaults are left out too, so that a release that adds a field changes no stored text.
         """
-        return json.dumps(self._plain_fields(), sort_keys=True, separators=(",", ":"))
+        return _encode(self._plain_fields())
 
     def to_table(self) -> dict[str, Any]:
         """The trigger as settings spell it, without `data`. `trigger_from_table` reads it."""

@@ -7,7 +7,7 @@ from pydantic import ValidationInfo, field_validator
 
 from batchjobs.triggers.base import Trigger, TriggerOptions
 from batchjobs.triggers.cron_expression import Dialect, in_words, parse
-from batchjobs.triggers.cron_timetable import cron_timetable
+from batchjobs.triggers.cron_timetable import CronTimetable
 from batchjobs.triggers.misfire import CRON_INSTRUCTIONS, Instructions
 from batchjobs.triggers.timetables import Timetable
 
@@ -38,11 +38,12 @@ class Cron(Trigger):
     @field_validator("cron")
     @classmethod
     def _well_formed(cls, expression: str, info: ValidationInfo) -> str:
-        parse(expression, info.data.get("cron_dialect"))
-        return " ".join(expression.split())
+        tidy = " ".join(expression.split())
+        parse(tidy, info.data.get("cron_dialect"))
+        return tidy
 
     def _in_words(self) -> str:
         return f"{in_words(self.cron, self.cron_dialect)} ({self.zone})"
 
     def _slots(self, first_slot: datetime) -> Timetable:
-        return cron_timetable(self.cron, self.cron_dialect, self.zone)
+        return CronTimetable(self.cron, self.cron_dialect, self.zone)

@@ -5,7 +5,6 @@ slot whenever the clock shows a match: twice in a repeated hour, and never in a 
 """
 
 from datetime import tzinfo
-from functools import lru_cache
 
 from batchjobs.triggers.cron_expression import Dialect, parse
 from batchjobs.triggers.spans import DAY, Span, span_at, spans_over
@@ -52,6 +51,3 @@ class CronTimetable(Timetable):
         if not self._expression.is_fixed_time:
             return instant + span.offset
         return span.resumes if instant == span.start else max(instant + span.offset, span.resumes)
-
-
-cron_timetable = lru_cache(maxsize=16_384)(CronTimetable)

@@ -20,6 +20,7 @@ class Once(Trigger):
     """
 
     kind: ClassVar[str] = "at"
+    _moments: ClassVar[tuple[str, ...]] = ("at", "start", "end")
 
     at: Moment
 

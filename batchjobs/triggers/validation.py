@@ -33,7 +33,8 @@ class Problem(NamedTuple):
 
 def normal_key(text: str) -> str:
     """The one spelling of a key in which letter case and `-` or `_` make no difference."""
-    return text.strip().lower().replace("_", "-")
+    normal = text.strip().lower().replace("_", "-")
+    return text if type(text) is str and normal == text else normal  # one copy in memory
 
 
 def nearest(name: str, valid: Iterable[str]) -> str | None:

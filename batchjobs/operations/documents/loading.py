@@ -56,7 +56,7 @@ def load(
             check((job.key, job.definition.text()) for job in new_jobs.values())
         except BatchJobsError as error:
             raise DocumentError.listing([str(error)]) from None
-    with store.write() as tx:
+    with store.write(durable=True) as tx:
         names = {*new_jobs, *(name for new in new_triggers for name in new.jobs)}
         loading.apply(catalog.load(tx, names), new_jobs, new_triggers)
         loading.stop_on_faults()
