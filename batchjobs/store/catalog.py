@@ -7,6 +7,7 @@ from sqlalchemy import bindparam, delete, exists, false, select, update
 
 from batchjobs.model.stored_jobs import JobRecord
 from batchjobs.store import positions, runs
+from batchjobs.store.bulk import upsert
 from batchjobs.store.schema import apps, jobs
 from batchjobs.store.schema import runs as runs_table
 from batchjobs.store.sql import (
@@ -16,7 +17,6 @@ from batchjobs.store.sql import (
     among,
     listed,
     matching,
-    upsert,
 )
 from batchjobs.triggers import zone_named
 
@@ -78,7 +78,7 @@ def pause_all(tx: Transaction, paused: bool) -> None:
 def load(tx: Transaction, wanted: Iterable[str], *, backlog: bool = False) -> dict[str, JobRecord]:
     """The jobs that exist, each with its triggers and its unfinished runs."""
     names = listed(wanted)
-    found = {row[0]: _job(row) for row in tx.rows(_JOBS, jobs=names)}
+    found = {row[0]: _job(row) for row in tx.many_rows(_JOBS, jobs=names)}
     for trigger in positions.of_jobs(tx, names):
         if job := found.get(trigger.job):
             job.triggers[trigger.name] = trigger

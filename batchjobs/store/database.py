@@ -14,8 +14,9 @@ from sqlalchemy.exc import SQLAlchemyError
 from batchjobs.errors import StoreError
 from batchjobs.store import schema
 from batchjobs.store.backend import DAMAGED, Backend, no_store
+from batchjobs.store.bulk import upsert
 from batchjobs.store.postgres import Postgres
-from batchjobs.store.sql import Compiler, Transaction, upsert
+from batchjobs.store.sql import Compiler, Transaction
 from batchjobs.store.sqlite import SqliteFile, SqliteMemory
 
 _SETTLE_COMMITS = 100

@@ -9,11 +9,12 @@ from sqlalchemy import bindparam, delete, func, or_, select
 from batchjobs.model.info import RunState
 from batchjobs.model.records import Progress
 from batchjobs.store import catalog, plans
+from batchjobs.store.bulk import upsert
 from batchjobs.store.database import Store
 from batchjobs.store.runs import dump_progress, load_progress
 from batchjobs.store.schema import UNFINISHED, runs
 from batchjobs.store.schema import litter as litter_table
-from batchjobs.store.sql import Transaction, among, listed, matching, micros, upsert
+from batchjobs.store.sql import Transaction, among, listed, matching, micros
 
 _PIECE = 500
 
@@ -43,7 +44,8 @@ _HISTORY = (
     .limit(10 * _PIECE)
 )
 _BEING_RETRIED = select(runs.c.retry_of).where(*_OF_JOB, UNFINISHED)
-_DELETE_RUNS = delete(runs).where(among(runs.c.id, "ids")).returning(runs.c.progress)
+_PROGRESS = select(runs.c.progress).where(among(runs.c.id, "ids"))
+_DELETE_RUNS = delete(runs).where(among(runs.c.id, "ids"))
 
 
 def litter(tx: Transaction, plans_done: Iterable[tuple[str, Progress | None]]) -> None:
@@ -100,8 +102,9 @@ def prune(
             for ids in _surplus(store, job, quota, limit, keep_last=job not in removed):
                 with store.write() as tx:
                     spared = {run_id for (run_id,) in tx.rows(_BEING_RETRIED, job=job)}
-                    gone = tx.rows(_DELETE_RUNS, ids=listed(set(ids) - spared))
-                    left = [load_progress(text) for (text,) in gone]
+                    gone = listed(set(ids) - spared)
+                    left = [load_progress(text) for (text,) in tx.many_rows(_PROGRESS, ids=gone)]
+                    tx.run(_DELETE_RUNS, ids=gone)
                     litter(tx, [(p.plan, None) for p in left if p.plan and p.succeeded != p.total])
                 yield
         if gone_jobs := [job for job in jobs[at : at + _PIECE] if job in removed]:

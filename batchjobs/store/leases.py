@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 from sqlalchemy import BigInteger, bindparam, delete, select, update
 
+from batchjobs.store.bulk import upsert
 from batchjobs.store.schema import nodes, own_triggers
-from batchjobs.store.sql import DatabaseNow, Transaction, instant, matching, upsert
+from batchjobs.store.sql import DatabaseNow, Transaction, instant, matching
 from batchjobs.triggers.spans import TICK
 
 

@@ -10,8 +10,9 @@ from typing import Any
 from sqlalchemy import bindparam, delete, select
 
 from batchjobs.model.records import BatchState, Chunk, PlannedBatch, Progress
+from batchjobs.store.bulk import upsert
 from batchjobs.store.schema import chunks, setbacks
-from batchjobs.store.sql import Row, Transaction, instant, matching, micros, upsert
+from batchjobs.store.sql import Row, Transaction, instant, matching, micros
 from batchjobs.triggers.spans import TICK
 
 _PAGE = 500

@@ -4,9 +4,10 @@ import json
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from sqlalchemy import select, update
+from sqlalchemy import select
 
 from batchjobs.model.stored_jobs import TriggerRecord
+from batchjobs.store.bulk import updating, upsert
 from batchjobs.store.schema import own_triggers, triggers
 from batchjobs.store.sql import (
     Row,
@@ -17,8 +18,6 @@ from batchjobs.store.sql import (
     listed,
     matching,
     micros,
-    placeholders,
-    upsert,
 )
 from batchjobs.triggers import Position
 
@@ -34,13 +33,12 @@ _OWN_TRIGGERS = select(*all_but(own_triggers, "app", "node")).where(
 _SAVE_OWN_TRIGGER = upsert(
     own_triggers, ["app", "node", "job", "name"], [c.name for c in triggers.c if not c.primary_key]
 )
-_OF_TRIGGER = update(triggers).where(*matching(triggers, "app", "job", "name"))
-_ADVANCE = _OF_TRIGGER.values(placeholders(["last_slot", "next_slot", "fired"]))
-_SUCCEED = _OF_TRIGGER.values(placeholders(["previous_success"]))
+_ADVANCE = updating(triggers, ["app", "job", "name"], ["last_slot", "next_slot", "fired"])
+_SUCCEED = updating(triggers, ["app", "job", "name"], ["previous_success"])
 
 
 def of_jobs(tx: Transaction, listed_jobs: str) -> list[TriggerRecord]:
-    return [_trigger(row) for row in tx.rows(_TRIGGERS, jobs=listed_jobs)]
+    return [_trigger(row) for row in tx.many_rows(_TRIGGERS, jobs=listed_jobs)]
 
 
 def save(tx: Transaction, records: Collection[TriggerRecord]) -> None:

@@ -7,11 +7,12 @@ from collections.abc import Iterable
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import bindparam, false, func, insert, select, true, update
+from sqlalchemy import bindparam, false, func, select, true, update
 
 from batchjobs.errors import StoreError
 from batchjobs.model.info import RunState
 from batchjobs.model.records import Progress, RunRecord
+from batchjobs.store.bulk import inserting, updating, upsert
 from batchjobs.store.overview import LAST_STARTED, OURS
 from batchjobs.store.schema import UNFINISHED, UNSUCCESSFUL, jobs, runs
 from batchjobs.store.sql import (
@@ -23,7 +24,6 @@ from batchjobs.store.sql import (
     matching,
     micros,
     placeholders,
-    upsert,
 )
 from batchjobs.triggers import zone_named
 
@@ -31,8 +31,7 @@ _PROGRESS = TypeAdapter(Progress)
 _NONE = Progress()
 _STATES = {state.value: state for state in RunState}
 _COLUMNS = [column for column in runs.c if column.name not in ("seq", "app")]
-_UNSET = dict.fromkeys(["in_order", "backlog", "paused"], false())
-_BLANK = dict.fromkeys(column.name for column in _COLUMNS) | dict.fromkeys(_UNSET, False)
+_NULLS: dict[str, Any] = dict.fromkeys(column.name for column in _COLUMNS)
 
 _SELECT = select(*_COLUMNS).where(*matching(runs, "app"))
 _ONE = _SELECT.where(*matching(runs, "id"))
@@ -57,9 +56,7 @@ _RELEASE = (
 _OWNED = select(runs.c.id, runs.c.job, runs.c.node, runs.c.token).where(
     OURS, UNFINISHED, runs.c.state == RunState.RUNNING.value
 )
-_ADD_SKIPS = upsert(
-    runs, ["id"], ["last_slot", "ended_at"], slots=runs.c.slots + bindparam("slots")
-)
+_ADD_SKIPS = upsert(runs, ["id"], ["last_slot", "ended_at"], adding=["slots"])
 _CHECKPOINT = (
     update(runs)
     .where(*matching(runs, "id", "token"), UNFINISHED)
@@ -105,7 +102,7 @@ def last_started(tx: Transaction, wanted: Iterable[str]) -> dict[str, RunRecord]
 
 def unfinished(tx: Transaction, listed_jobs: str, *, backlog: bool) -> list[RunRecord]:
     statement = _UNFINISHED_LOCKED if tx.writing else _UNFINISHED
-    rows = tx.rows(statement, jobs=listed_jobs, backlog=backlog)
+    rows = tx.many_rows(statement, jobs=listed_jobs, backlog=backlog)
     return [_record(row[1:]) for row in sorted(rows)]  # ORDER BY would pick the wrong index
 
 
@@ -115,14 +112,14 @@ def owned(tx: Transaction) -> list[tuple[str, str, str, int]]:
 
 
 def add(tx: Transaction, records: Iterable[RunRecord]) -> None:
-    """In order, and only the columns that apply: to bind a null or a bool is slow."""
+    """In order, and only the columns that apply."""
     for columns, rows in itertools.groupby(map(_row, records), tuple):
         tx.run_many(_insert(columns), list(rows))
 
 
 @functools.cache
 def _insert(columns: tuple[str, ...]) -> Any:
-    return insert(runs).inline().values(_UNSET | placeholders(["app", *columns]))
+    return inserting(runs, ["app", *columns])
 
 
 def add_skips(tx: Transaction, records: Iterable[RunRecord]) -> None:
@@ -147,8 +144,7 @@ def save(tx: Transaction, records: Iterable[tuple[RunRecord, int]]) -> None:
 
 @functools.cache
 def _update(columns: tuple[str, ...]) -> Any:
-    held = runs.c.token == bindparam("held_token")
-    return update(runs).where(*matching(runs, "id"), held).values(placeholders(columns))
+    return updating(runs, ["id"], columns, token="held_token")
 
 
 def release_backlog(tx: Transaction, of_jobs: Iterable[str]) -> None:
@@ -196,8 +192,7 @@ def _row(run: RunRecord) -> dict[str, Any]:
     row["id"], row["job"], row["key"], row["node"] = run.id, run.job, run.key, run.node
     row["trigger"], row["scheduled_at"] = run.trigger, micros(run.scheduled_at)
     row["zone"], row["slots"], row["priority"] = str(run.zone), run.slots, run.priority
-    if run.in_order or run.backlog or run.paused:
-        row["in_order"], row["backlog"], row["paused"] = run.in_order, run.backlog, run.paused
+    row["in_order"], row["backlog"], row["paused"] = run.in_order, run.backlog, run.paused
     if run.trigger is None:
         row["data"] = json.dumps(run.data) if run.data else None
         row["data_of"], row["retry_of"] = run.data_of, run.retry_of
@@ -206,7 +201,7 @@ def _row(run: RunRecord) -> dict[str, Any]:
 
 
 def _skip_row(run: RunRecord) -> dict[str, Any]:
-    return _BLANK | _row(run) | {"last_slot": micros(run.last_slot)}
+    return _NULLS | _row(run) | {"last_slot": micros(run.last_slot)}
 
 
 def _record(row: Row) -> RunRecord:

@@ -5,22 +5,26 @@ time would cost several times what SQLite does.
 """
 
 import functools
-import importlib
 import json
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any, overload
 
-from sqlalchemy import BigInteger, ClauseElement, ColumnElement, Table, Text, bindparam
+from pydantic_core import from_json, to_json
+from sqlalchemy import BigInteger, ClauseElement, ColumnElement, Select, Table, Text, bindparam
 from sqlalchemy.engine import Dialect
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
+from batchjobs.store.bulk import Write, gathered
 from batchjobs.triggers import spans
 
 Row = tuple[Any, ...]
 Statement = ClauseElement | Callable[[Dialect], ClauseElement]
+
+_FEW = 4
+_gathered = functools.cache(gathered)
 
 
 class Transaction:
@@ -30,6 +34,7 @@ class Transaction:
         self.cursor = cursor
         self.app = compiler.app
         self.writing = writing
+        self._compiler = compiler
         self._compile = compiler.compile
 
     def run(self, statement: Statement, **values: Any) -> int:
@@ -47,9 +52,20 @@ class Transaction:
         self.run(statement, **values)
         return iter(self.cursor)  # type: ignore[no-any-return]
 
+    def many_rows(self, query: Select[Any], **values: Any) -> Sequence[Row]:
+        """In any order. A bool may come as a number."""
+        if not self._compiler.prefers_json:
+            return self.rows(query, **values)
+        return from_json(self.rows(_gathered(query), **values)[0][0])  # type: ignore[no-any-return]
+
     def run_many(self, statement: Statement, rows: Sequence[dict[str, Any]]) -> int:
         if not rows:
             return 0
+        if len(rows) > _FEW and self._compiler.prefers_json and isinstance(statement, Write):
+            for row in rows:
+                row["app"] = self.app
+            lists = list(map(operator.itemgetter(*statement.names), rows))
+            return self.run(statement.of_all, rows=to_json(lists).decode())
         sql, shared, arrange = self._compile(statement)
         for row in rows:
             row |= shared
@@ -64,6 +80,7 @@ _Compiled = tuple[str, dict[str, Any], Callable[[dict[str, Any]], Any]]
 class Compiler:
     def __init__(self, dialect: Dialect, app: str) -> None:
         self.app = app
+        self.prefers_json = dialect.name == "sqlite"
         self._dialect = dialect
         self.compile: Callable[[Statement], _Compiled] = functools.cache(self._compile)
 
@@ -92,22 +109,6 @@ def all_but(table: Table, *names: str) -> list[Any]:
 
 def placeholders(names: Iterable[str]) -> dict[str, Any]:
     return {name: bindparam(name) for name in names}
-
-
-def upsert(
-    table: Table, on: Sequence[str], changing: Sequence[str] = (), **values: Any
-) -> Statement:
-    """Insert a whole row; where `on` is taken, set only `changing` and `values`."""
-
-    def build(dialect: Dialect) -> Any:
-        columns = [column.name for column in table.c if column is not table.autoincrement_column]
-        insert = importlib.import_module(f"sqlalchemy.dialects.{dialect.name}").insert(table)
-        insert = insert.inline().values(placeholders(columns))
-        if changes := {name: insert.excluded[name] for name in changing} | values:
-            return insert.on_conflict_do_update(index_elements=on, set_=changes)
-        return insert.on_conflict_do_nothing(index_elements=on)
-
-    return build
 
 
 class _Among(FunctionElement[bool]):

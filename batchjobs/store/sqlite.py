@@ -38,6 +38,11 @@ class SqliteMemory(Backend):
     has_one_connection = True
 
     def __init__(self, target: str = ":memory:", **pool: Any) -> None:
+        if sqlite3.sqlite_version_info < (3, 33):
+            raise StoreError(
+                f"This Python has SQLite {sqlite3.sqlite_version}, and batchjobs needs 3.33 or "
+                "newer. Upgrade it, or set `store` to a PostgreSQL database."
+            )
         self.engine = create_engine(
             "sqlite://",
             creator=lambda: _connect(target),

@@ -19,7 +19,7 @@ from batchjobs.supervisor.actor import FrameworkActor
 from batchjobs.supervisor.agenda import Agenda
 from batchjobs.supervisor.visit import Deferred, Due, Place, Visit
 
-_JOBS_PER_VISIT = 125
+_JOBS_PER_VISIT = 128
 _SECONDS_TO_BEGIN = 0.05
 
 
