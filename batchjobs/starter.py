@@ -5,19 +5,21 @@ import dataclasses
 import inspect
 import multiprocessing
 from collections.abc import Callable, Iterable
-from contextlib import closing
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from batchjobs.clock import Clock
-from batchjobs.errors import NotFoundError, OperationError, SettingsError
+from batchjobs.errors import NotFoundError, OperationError
 from batchjobs.executors.event_loop import running_loop
 from batchjobs.executors.sending import Bindings
 from batchjobs.jobs.definition import Job, define_all
+from batchjobs.operations import applications
 from batchjobs.scheduler import Scheduler
 from batchjobs.scheduler.visitors import Attached, SingleRun
 from batchjobs.settings import SettingsSource, load_settings, normal_key
 from batchjobs.settings.snapshot import DEFAULT
-from batchjobs.store import Store, catalog
+from batchjobs.store import Store, mounts
+from batchjobs.store.sqlite import OWN_FOLDER
 from batchjobs.supervisor import schedules
 from batchjobs.supervisor.health import health
 from batchjobs.supervisor.membership import follow_database_clock
@@ -82,10 +84,8 @@ def attach(settings: SettingsSource | None = None) -> Scheduler:
     The application is the one that the settings name, or else the only one in the store.
     """
     snapshot = load_settings("unnamed", [], settings, has_code=False)
-    framework = snapshot.framework
-    is_named = snapshot.source("settings.application-name") != DEFAULT
-    name = _application(framework.store_url, framework.application_name if is_named else None)
-    framework = framework.model_copy(update={"application_name": name})
+    name = applications.named_or_only(snapshot)
+    framework = snapshot.framework.model_copy(update={"application_name": name})
     snapshot = dataclasses.replace(snapshot, framework=framework)
     store = Store(framework.store_url, name, create=False)
     node = Node({}, snapshot, store, Bindings(None, None), Clock(), None)
@@ -119,23 +119,13 @@ def _node(
     snapshot = load_settings(name, declared, settings)
     if bindings.make and bindings.value is None:
         bindings = bindings._replace(value=bindings.make())
+    if snapshot.source("settings.store") == DEFAULT:
+        mounts.check_is_local(Path(OWN_FOLDER).resolve())
     store = Store(snapshot.framework.store_url, snapshot.framework.application_name)
     node = Node(definitions, snapshot, store, bindings, clock or Clock(), loop or running_loop())
     for note in snapshot.notes:
         node.log.warning(note)
     return node
-
-
-def _application(url: str, wanted: str | None) -> str:
-    with closing(Store(url, "", create=False)) as store, store.read() as tx:
-        found = catalog.applications(tx)
-    if wanted in found or (wanted is None and len(found) == 1):
-        return wanted or found[0]
-    problem = f"no application {wanted!r}" if wanted else f"{len(found)} applications"
-    raise SettingsError(
-        f"The store {store.backend.location} has {problem}. "
-        f"Choose one with --app: {', '.join(found)}."
-    )
 
 
 def _check_sendable(node: Node) -> None:

@@ -1,16 +1,19 @@
 """The options that several commands share, and what they lead to."""
 
+import dataclasses
 import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from batchjobs.cli import output
 from batchjobs.cli.exits import UsageError
+from batchjobs.errors import SettingsError
 
 if TYPE_CHECKING:
     from batchjobs import Scheduler
-    from batchjobs.settings import SettingsSource
+    from batchjobs.settings.sources import WithOptions
 
 _MODULE_HELP = "A dotted module or a Python file that holds the jobs."
 
@@ -34,7 +37,7 @@ Timeout = Annotated[
 ]
 
 
-def sources(app: str | None, store: str | None, settings: list[Path] | None) -> "SettingsSource":
+def sources(app: str | None, store: str | None, settings: list[Path] | None) -> "WithOptions":
     from batchjobs.settings.sources import WithOptions
 
     if store and "://" not in store and store != "memory":
@@ -46,7 +49,14 @@ def sources(app: str | None, store: str | None, settings: list[Path] | None) -> 
 def attached(app: str | None, store: str | None, settings: list[Path] | None) -> "Scheduler":
     from batchjobs.starter import attach
 
-    return attach(sources(app, store, settings))
+    try:
+        return attach(sources(app, store, settings))
+    except SettingsError as error:
+        # A slip in a settings file must not take away the means to stop a job.
+        if store is None:
+            raise UsageError(f"{error}\nTo go on without the settings, give --store.") from None
+        output.warn(f"The settings files are passed over. {error}")
+        return attach(dataclasses.replace(sources(app, store, settings), sources=[]))
 
 
 def read_data(text: str | None) -> Any:

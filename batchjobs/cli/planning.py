@@ -31,7 +31,7 @@ def check(
     if address := snapshot.framework.http_address:
         from batchjobs.web import server
 
-        server.resolve(address, loopback_only=snapshot.framework.http_token is None)
+        server.resolve(address, snapshot.framework.http_token)
     name, now = snapshot.framework.application_name, datetime.now(UTC)
     jobs = {
         key: [

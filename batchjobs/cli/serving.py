@@ -4,7 +4,7 @@ import contextlib
 import logging
 import signal
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -14,6 +14,9 @@ from batchjobs.cli.options import App, Data, Json, Module, Settings, Store, read
 
 if TYPE_CHECKING:
     from batchjobs import RunHandle, Scheduler
+    from batchjobs.jobs.definition import Job
+    from batchjobs.scheduler.visitors import SingleRun
+    from batchjobs.settings.sources import WithOptions
 
 
 def run(
@@ -37,6 +40,7 @@ def run(
     given = sources(app, store, settings)
     with following.keeping_stdout_clear(as_json):
         name, jobs, bindings = program.load(module).with_bindings_made()
+        _check_application(name, jobs, given)
         # Signals are caught before any job starts, so that an early one is no crash.
         with _logging(), catching(signal.SIGTERM, signal.SIGINT) as caught:
             if once is None:
@@ -45,17 +49,43 @@ def run(
                 )._wait_for(caught)
                 return
             with starter.for_single_run(name, jobs, once, bindings, given) as single:
-                handle = single.run_here(once, read_data(data))
-                _see_through(single, handle, caught)
+                handle = _run_once(single, once, read_data(data), caught)
     following.conclude(single.run(handle.id), as_json)
+
+
+def _run_once(
+    single: "SingleRun", key: str, data: Any, caught: list[signal.Signals]
+) -> "RunHandle":
+    """A command that is given again after a crash finishes the same run, and starts no other."""
+    from batchjobs import RunHandle
+
+    if left := single.resume_here(key):
+        output.warn(f"Resuming run {left.id}, which was interrupted.")
+        _see_through(single, handle := RunHandle(single, left.id), caught)
+        if caught or left.data == (data or {}):
+            return handle
+    _see_through(single, handle := single.run_here(key, data), caught)
+    return handle
+
+
+def _check_application(name: str, jobs: "list[Job]", given: "WithOptions") -> None:
+    """A script that is also run by itself has its own name for the application, given to `init`."""
+    from batchjobs.operations import applications
+
+    if other := applications.of_script(name, jobs, given):
+        raise UsageError(
+            f"These jobs have run here as the application {other!r}, and as {name!r} they would "
+            f"run a second time. Add --app {other}, or --app {name} if that is meant."
+        )
 
 
 def _see_through(scheduler: "Scheduler", handle: "RunHandle", caught: list[signal.Signals]) -> None:
     if not following.follow(scheduler, handle, until=lambda: bool(caught)).state.finished:
         # Left interrupted, it would wait for a node and keep later runs out meanwhile.
-        output.warn("Cancelling the run after the batches in flight.")
-        handle.cancel()
-        following.follow(scheduler, handle)
+        with scheduler._hurried_by_ctrl_c():
+            output.warn("Cancelling the run after the batches in flight.")
+            handle.cancel()
+            following.follow(scheduler, handle)
 
 
 class _Handler(logging.Handler):
@@ -72,7 +102,9 @@ class _Formatter(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         fields = vars(record)
         # Our own lines name their run already.
-        is_in_job = fields["run"] != "-" and not record.name.startswith("batchjobs.")
+        is_in_job = fields["run"] != "-" and record.name != "batchjobs.{application}".format_map(
+            fields
+        )
         where = "{job} [{run}] attempt {attempt}: ".format_map(fields) if is_in_job else ""
         return f"{self.formatTime(record)} {record.levelname} {where}{record.message}"
 

@@ -59,6 +59,8 @@ def _is_overdue(job: "JobSummary", late: datetime) -> bool:
 
 def _state(job: "JobSummary", late: datetime) -> str:
     """Never "completed", which reads as a success."""
+    if job.switched_off:
+        return "off"
     if job.paused or _is_overdue(job, late):
         return "paused" if job.paused else "overdue"
     if job.state == "completed":
@@ -70,6 +72,7 @@ def _problems(nodes: "list[NodeInfo]", jobs: "list[JobSummary]", late: datetime)
     for node in nodes:
         if node.running and not node.alive:
             yield f"The node {node.id} is dead, and holds {output.counted(node.running, 'run')}."
+    yield from dict.fromkeys(text for node in nodes if node.alive for text in node.problems)
     failed = [job.key for job in jobs if _has_failed(job)]
     overdue = [job.key for job in jobs if _is_overdue(job, late)]
     for what, keys in (("The last run failed", failed), ("Overdue", overdue)):

@@ -76,6 +76,8 @@ def backfill(
         ids = [handle.id for handle in scheduler.backfill(key, start, end)]
         if ids:
             _warn_if_nobody_runs(scheduler, key)
+        else:
+            output.warn(f"{key} has no slot in that span that is already past.")
     if as_json:
         output.print_json(ids)
     else:
@@ -199,6 +201,6 @@ def _report(
 
 def _warn_if_nobody_runs(scheduler: "Scheduler", key: str) -> None:
     if not any(node.alive for node in scheduler.nodes(key)):
-        output.warn(f"No live node offers to run {key}, so it waits until one does.")
+        output.warn(f"No live node offers to run {key}, so it waits. See: batchjobs status")
     elif scheduler.all_paused():
         output.warn("Everything is paused, so it waits for: batchjobs resume --all")

@@ -5,6 +5,7 @@ from typing import Any, Generic
 
 from typing_extensions import TypeVar
 
+from batchjobs.jobs import gathering
 from batchjobs.jobs.actor import BindingsT, ScheduledJobActor, SettingsT
 from batchjobs.jobs.batch_loop import BatchLoop
 from batchjobs.jobs.fetch import open_plan
@@ -47,4 +48,6 @@ class BatchProcessActor(
     @classmethod
     def _perform(cls, worker: Worker) -> None:
         commits = cls.commit_batch is not BatchProcessActor.commit_batch
-        BatchLoop(worker, open_plan(worker), commits=commits).run()
+        loop = BatchLoop(worker, open_plan(worker), commits=commits)
+        with gathering.watching(worker):
+            loop.run()

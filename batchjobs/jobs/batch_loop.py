@@ -13,13 +13,14 @@ from batchjobs.jobs.failure import Failure, storable
 from batchjobs.jobs.pacing import Pacing
 from batchjobs.jobs.plan import Plan
 from batchjobs.jobs.result import SUCCESS, WHOLE_BATCH, BatchResult
-from batchjobs.jobs.stop import Halt, Stop
+from batchjobs.jobs.stop import Halt
 from batchjobs.jobs.worker import Worker
-from batchjobs.model.info import RunState
 from batchjobs.model.records import BatchState, PlannedBatch
 
 _DIED = "the process died during this attempt"
 _UNCOMMITTED = "uncommitted"
+_LEAST_WAIT = timedelta(seconds=1)
+_LONGEST_SHOWN = 1_000_000
 
 
 class BatchLoop:
@@ -135,7 +136,7 @@ class BatchLoop:
     def _checked(self, outcome: Any, hook: str, instead: BatchResult) -> BatchResult:
         if isinstance(outcome, BatchResult):
             return outcome
-        self._fail_soon(f"{hook} must return None or a BatchResult, not {type(outcome).__name__}")
+        self._run.fail(f"{hook} must return None or a BatchResult, not {type(outcome).__name__}")
         return instead
 
     def _follow(self, batch: PlannedBatch, result: BatchResult, failure: Failure | None) -> bool:
@@ -167,8 +168,9 @@ class BatchLoop:
         return in_place
 
     def _hold(self, batch: PlannedBatch, result: BatchResult) -> None:
-        assert result.after is not None
-        until, progress = self._run.steady_now() + result.after, self._journal.progress
+        # A `Retry-After` of 0, or in the past, would otherwise spin.
+        until = self._run.steady_now() + (result.after or _LEAST_WAIT)
+        progress = self._journal.progress
         with self._journal.lock:
             progress.hold_until = max(until, progress.hold_until or until)
             self._keep_in_place(batch)
@@ -183,7 +185,7 @@ class BatchLoop:
             plan.forget(batch)
         except NotStorableError as error:
             if isinstance(part, str | timedelta) and self._journal.progress.resumable:
-                self._fail_soon("retry() takes a batch first. For a delay, write retry(after=...)")
+                self._run.fail("retry() takes a batch first. For a delay, write retry(after=...)")
                 return
             plan.in_memory[batch.index], plan.ids_in_memory[batch.index] = part, new_id
             if self._journal.progress.resumable:
@@ -200,7 +202,7 @@ class BatchLoop:
     def _give_up(self, batch: PlannedBatch) -> bool:
         batch.verdict = "drop"
         if self._run.settings.on_failure == "block":
-            self._fail_soon(f"batch {batch.id} used up its attempts: {batch.error}")
+            self._run.fail(f"batch {batch.id} used up its attempts: {batch.error}")
         return False
 
     def _record_ahead(self, batch: PlannedBatch, counter: str) -> None:
@@ -215,11 +217,11 @@ class BatchLoop:
         if batch.verdict == "success":
             return self._plan.succeed(batch)
         if not batch.text:
-            shown = reprlib.repr(self._plan.in_memory[batch.index])
-            batch.text = json.dumps(self._run.host.redact(shown))
+            shown = self._run.host.redact(_repr(self._plan.in_memory[batch.index]))
+            batch.text = json.dumps(storable(shown, _LONGEST_SHOWN))
         dropped, limit = self._plan.drop(batch), self._run.settings.max_dropped
         if limit is not None and dropped >= limit:
-            self._fail_soon(
+            self._run.fail(
                 f"max-dropped was reached with {dropped} dropped; the last: {batch.error}"
             )
         return None
@@ -268,8 +270,9 @@ class BatchLoop:
         remote = self._worker.remote
         return remote.identity() if remote else self._worker.actor
 
-    def _fail_soon(self, reason: str) -> None:
-        """Fail the run once the batch in hand is settled."""
-        with self._journal.lock:
-            self._journal.progress.failure = self._journal.progress.failure or reason
-        self._run.request_stop(Stop(RunState.FAILED, reason))
+
+def _repr(value: Any) -> str:
+    try:
+        return repr(value)
+    except Exception:
+        return reprlib.repr(value)  # which names whatever part has a broken __repr__

@@ -43,9 +43,10 @@ class Codec:
         except Exception as error:  # the job's validators and serializers may raise anything
             why = str(error) if isinstance(error, NotStorableError) else "does not fit its type"
             raise NotStorableError(f"a batch of type {type(batch).__name__} {why}") from None
+        was, now = (type(part).__name__ for part in _difference(batch, back))
+        how = f"a {was} as a {now}" if was != now else f"a {was} with another value or time zone"
         raise NotStorableError(
-            f"a batch of type {type(batch).__name__} comes back from JSON with other values, "
-            f"types or time zones (as a {type(back).__name__})"
+            f"a batch of type {type(batch).__name__} does not come back from JSON as it was ({how})"
         )
 
     def decode(self, text: str) -> Any:
@@ -60,6 +61,16 @@ def detached(value: Any, depth: int = 20) -> Any:
     if depth and kind is dict:
         return {key: detached(item, depth - 1) for key, item in value.items()}
     return value.copy() if kind in (set, deque, bytearray) else value
+
+
+def _difference(one: Any, other: Any) -> tuple[Any, Any]:
+    """The innermost parts that differ."""
+    if type(one) is type(other) and isinstance(one, list | tuple | dict):
+        pairs = zip(
+            *([*v, *v.values()] if isinstance(v, dict) else v for v in (one, other)), strict=False
+        )
+        return next((_difference(a, b) for a, b in pairs if _shape(a) != _shape(b)), (one, other))
+    return one, other
 
 
 def _plain(value: Any) -> bytes | None:

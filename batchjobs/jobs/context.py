@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from batchjobs.errors import OperationError
 from batchjobs.jobs.result import as_delay
+from batchjobs.jobs.run_log import RunLog
 from batchjobs.model.records import RunRecord
 
 current: ContextVar["RunContext"] = ContextVar("batchjobs_run")
@@ -28,6 +29,7 @@ class Source(Protocol):
     def notice_stop(self) -> bool: ...
     def count(self, name: str, n: float) -> None: ...
     def sleep(self, delay: timedelta) -> None: ...
+    def redact(self, text: str) -> str: ...
 
 
 class RunContext:
@@ -78,9 +80,9 @@ class RunContext:
 
     @property
     def log(self) -> "logging.LoggerAdapter[logging.Logger]":
-        """A logger whose records carry the application, job, run and attempt."""
+        """A logger whose records carry the application, job, run and attempt, and no secret."""
         logger = logging.getLogger(f"batchjobs.jobs.{self._record.key}")
-        return logging.LoggerAdapter(logger, self.log_fields())
+        return RunLog(logger, self.log_fields(), self._source.redact)
 
     def log_fields(self) -> dict[str, object]:
         record = self._record

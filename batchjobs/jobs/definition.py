@@ -3,10 +3,12 @@
 import functools
 import inspect
 import re
+import reprlib
 import types
 import typing
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any, TypeAlias
 
 from batchjobs.errors import JobError
@@ -15,12 +17,16 @@ from batchjobs.jobs.batch_actor import BatchProcessActor
 from batchjobs.jobs.codec import Codec
 from batchjobs.jobs.function import FunctionActor, FunctionJob
 from batchjobs.settings import Declared, JobSettings, normal_key
+from batchjobs.settings.models import Overlap
 from batchjobs.triggers import Trigger
+from batchjobs.triggers.sizes import LONGEST_NAME
 
 Job: TypeAlias = type[ScheduledJobActor[Any, Any]] | FunctionJob[..., Any]
 
-_KEY = re.compile(r"(?!\.+$)(?:[^/]{1,200}/)?[^/]{1,200}")  # a URL cannot hold "." or ".."
+_PART = f"[^/]{{1,{LONGEST_NAME}}}"
+_KEY = re.compile(rf"(?!\.+$)(?:{_PART}/)?{_PART}")  # a URL cannot hold "." or ".."
 _OUR_BASES = frozenset(BatchProcessActor.__mro__)
+_SETTINGS = {*JobSettings.model_fields, *Overlap.model_fields} - {"data"}
 _CALLED_ONCE = (
     *("create", "on_start", "execute", "process_batch", "batch_recover", "commit_batch"),
     *("on_run_end", "on_stop"),
@@ -89,19 +95,20 @@ def define_all(jobs: Iterable[object], *, added: bool = False) -> dict[str, JobD
 
 
 def define(job: object, *, added: bool = False) -> JobDefinition:
+    notes: tuple[str, ...]
     if isinstance(job, FunctionJob):
         _check_returns(job.__name__, job.call)
-        model, settings = JobSettings, job.settings
+        model, settings, notes = JobSettings, job.settings, ()
     elif isinstance(job, type) and issubclass(job, ScheduledJobActor):
         _check_hooks(job)
-        model, settings = _settings_model(job), {}
+        model, settings, notes = _settings_model(job), {}, tuple(_idle_attributes(job))
     else:
         raise JobError(
             f"{job!r} is not a job. Pass a subclass of BatchProcessActor or ScheduledJobActor "
             "(the class, not an instance), or wrap a function with job()."
         )
     check_key(job.key)
-    declared = Declared(job.key, model, as_triggers(job.schedule, job.key), settings)
+    declared = Declared(job.key, model, as_triggers(job.schedule, job.key), settings, notes)
     return JobDefinition(job, declared, added=added)
 
 
@@ -114,16 +121,28 @@ def check_key(key: object) -> None:
         isinstance(key, str) and _KEY.fullmatch(key) and key.isprintable() and key == key.strip()
     ):
         raise JobError(
-            f"{key!r} cannot be a job's key. Use 'name' or 'group/name', "
-            "each of 1 to 200 printable characters."
+            f"{reprlib.repr(key)} cannot be a job's key. Use 'name' or 'group/name', "
+            f"each of 1 to {LONGEST_NAME} printable characters."
         )
 
 
+def _own_members(actor: type) -> dict[str, Any]:
+    bases = (base for base in reversed(actor.__mro__) if base not in _OUR_BASES)
+    return {name: value for base in bases for name, value in vars(base).items()}
+
+
+def _idle_attributes(actor: type[ScheduledJobActor[Any, Any]]) -> Iterator[str]:
+    """Those that look like settings. The class may have a use of its own for them."""
+    for name, value in _own_members(actor).items():
+        where = f"{actor.__name__}.{name} has no effect on the job"
+        if isinstance(value, Trigger) and actor.schedule is None:
+            yield f"{where}; did you mean `schedule`?"
+        elif name in _SETTINGS and isinstance(value, str | int | float | timedelta):
+            yield f"{where}; set it in a settings file or a BatchSettings class"
+
+
 def _check_hooks(actor: type[ScheduledJobActor[Any, Any]]) -> None:
-    name, members = actor.__name__, dict[str, Any]()
-    for base in reversed(actor.__mro__):
-        if base not in _OUR_BASES:
-            members.update(vars(base))
+    name, members = actor.__name__, _own_members(actor)
     for hook in actor._required_hooks:
         if hook not in members:
             raise JobError(f"{name} has no {hook}(). Add that method.")
@@ -148,7 +167,7 @@ def as_triggers(given: object, key: str) -> tuple[Trigger, ...]:
     if not all(isinstance(trigger, Trigger) for trigger in triggers):
         raise JobError(
             f"The schedule of {key} must be a trigger or a list of them, "
-            f'such as Interval("1 hour"), not {given!r}.'
+            f'such as Interval("1 hour") or Cron("0 2 * * *"), not {given!r}.'
         )
     return tuple(triggers)
 

@@ -16,6 +16,8 @@ from batchjobs.model.records import Chunk, Progress, new_id
 
 _CHUNK_BATCHES = 1_000
 _CHUNK_CHARACTERS = 256_000
+_LEAST_IN_MEMORY = 400
+"""The bytes that a batch in memory is taken to need."""
 
 
 def open_plan(worker: Worker) -> Plan:
@@ -114,6 +116,7 @@ class _Spool:
         self._id = new_id()
         self._chunk = Chunk(0, [], [])
         self._characters = 0
+        self._written = 0
         self._in_memory: list[Any] = []
         """Every batch from the first that JSON cannot carry."""
         self._why_in_memory: str | None = None
@@ -132,7 +135,18 @@ class _Spool:
                 self._in_memory.append(self._codec.decode(text))
             else:
                 full = self.add_text(text)
+        if full or self._in_memory:
+            self._check_size()
         return full or run.hold is not None or run.stopping or self._worker.abandoned
+
+    def _check_size(self) -> None:
+        """A fetch that never ends would fill the disk, and so stop every job."""
+        size = self._written + self._characters + len(self._in_memory) * _LEAST_IN_MEMORY
+        if (limit := self._run.settings.max_plan_megabytes) and size > limit * 1_000_000:
+            self._worker.fail_run(
+                f"its plan passed max-plan-megabytes, which is {limit:,}. Check that the fetch "
+                "ends, and yield ids in place of whole records, or raise the limit."
+            )
 
     def add_text(self, text: str, batch_id: str | None = None) -> bool:
         self._chunk.texts.append(text)
@@ -153,6 +167,7 @@ class _Spool:
         earlier = progress.plan if progress.plan != self._id else None
         progress.plan, progress.total, progress.resumable = self._id, total, resumable
         self._worker.persist(journal.write, chunk if chunk.texts else None, earlier)
+        self._written += self._characters + len(chunk.texts)
         self._chunk, self._characters = Chunk(chunk.first + len(chunk.texts), [], []), 0
 
     def seal(self, state_left: list[str]) -> Plan:

@@ -125,6 +125,9 @@ class Guest:
     def count(self, name: str, n: float) -> None:
         self._counts[name] = self._counts.get(name, 0) + n
 
+    def redact(self, text: str) -> str:
+        return text  # the secrets stay with the node
+
     def sleep(self, delay: timedelta) -> None:
         self._saw_stop = self._saw_stop or self.surroundings.wait_for_stop(delay.total_seconds())
 

@@ -125,6 +125,12 @@ class LiveRun:
                 self.stop = stop
         self._wake_workers()
 
+    def fail(self, reason: str, traceback: str | None = None) -> None:
+        """Have it end as failed once the batches in hand are settled, even across a restart."""
+        with self.journal.lock:
+            self.record.progress.failure = self.record.progress.failure or reason
+        self.request_stop(Stop(RunState.FAILED, reason, traceback))
+
     def steer(self, settings: JobSettings, hold: str | None) -> None:
         if settings is not self.settings or hold != self.hold:
             self.settings, self.hold = settings, hold

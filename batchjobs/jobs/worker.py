@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _OBSTACLE_POLL = 0.05
+_MOST_COUNTS = 10_000
 _MAX_STORE_BACKOFF = 1.0
 
 
@@ -206,6 +207,9 @@ class Worker:
         self._counts[name] = self._counts.get(name, 0) + n
         self.run.idle_skips = 0
 
+    def redact(self, text: str) -> str:
+        return self.run.host.redact(text)
+
     def sleep(self, delay: timedelta) -> None:
         until = self._clock.uptime() + delay
         while self._clock.uptime() < until and not self.notice_stop():
@@ -218,7 +222,10 @@ class Worker:
             totals = dict(journal.progress.counts)
             for name, n in counts.items():
                 totals[name] = totals.get(name, 0) + n
-            journal.progress.counts = totals
+            if len(totals) <= _MOST_COUNTS:
+                journal.progress.counts = totals
+        if len(totals) > _MOST_COUNTS:
+            self.run.fail(f"count() was given more than {_MOST_COUNTS:,} different names")
 
     # Waiting and writing
 
@@ -278,7 +285,5 @@ class Worker:
             self.proceed()
 
     def fail_run(self, reason: str, traceback: str | None = None) -> NoReturn:
-        with self.run.journal.lock:
-            self.run.journal.progress.failure = reason
-        self.run.request_stop(Stop(RunState.FAILED, reason, traceback))
+        self.run.fail(reason, traceback)
         raise Halt

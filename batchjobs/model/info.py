@@ -145,6 +145,8 @@ class JobSummary(NamedTuple):
     last_run_reason: str | None
     last_run_at: datetime | None
     """Its end, or its start while it runs."""
+    switched_off: bool
+    """Every live node that has it is holding it, by `do-process` or for want of its settings."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -154,6 +156,8 @@ class NodeInfo:
     jobs: int
     """How many it offers to run; none in standby."""
     running: int
+    problems: Sequence[str] = ()
+    """Those that it has logged and that still hold, such as refused settings."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,15 +14,15 @@ from batchjobs.model.info import RunInfo, RunState
 
 _serial = itertools.count()
 # Not os.urandom, which lets go of the GIL; nor the shared generator, which a program may seed.
-_random = random.Random()
+dice = random.Random()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_random.seed)
+    os.register_at_fork(after_in_child=dice.seed)
 
 
 def new_id() -> str:
     """An id that is unique everywhere. It leads with the time, so that indexes grow at one end."""
     milliseconds, serial = time.time_ns() // 1_000_000, next(_serial) & 0xFFF
-    return f"{milliseconds:011x}{serial:03x}{_random.getrandbits(40):010x}"
+    return f"{milliseconds:011x}{serial:03x}{dice.getrandbits(40):010x}"
 
 
 @dataclass(slots=True)

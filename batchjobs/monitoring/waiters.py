@@ -3,12 +3,15 @@
 import contextlib
 import threading
 from collections.abc import Callable, Iterator
+from weakref import WeakValueDictionary
 
 
 class Waiters:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._by_run: dict[str, list[Callable[[], object]]] = {}
+        self.handles: WeakValueDictionary[str, object] = WeakValueDictionary()
+        """By run id. A run is not pruned while its handle might yet be waited on."""
 
     @contextlib.contextmanager
     def watching(self, run_id: str, wake: Callable[[], object]) -> Iterator[None]:

@@ -10,6 +10,7 @@ from batchjobs.errors import OperationError
 from batchjobs.model.events import EventKind
 from batchjobs.model.stored_jobs import JobRecord
 from batchjobs.operations.lookup import find_job, find_trigger
+from batchjobs.operations.run_commands import checked_data
 from batchjobs.settings import normal_key
 from batchjobs.store import Store, catalog
 from batchjobs.supervisor import rules
@@ -136,7 +137,7 @@ def put_trigger(
     changed = reschedule(job, name, trigger, changes.now, exported)
     record = job.triggers[name]
     if changed or record.added or trigger.data:  # else it stays with the settings that gave it
-        record.added, record.data = True, dict(trigger.data)
+        record.added, record.data = True, checked_data(trigger.data, "trigger's data")
         changes.edit_trigger(record)
         changes.note(EventKind.TRIGGER_ADDED, job, name)
 

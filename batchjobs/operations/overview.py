@@ -4,7 +4,7 @@ from collections import Counter
 
 from batchjobs.model.info import JobSummary, NodeInfo, RunState, job_state
 from batchjobs.operations.lookup import find_job
-from batchjobs.store import Store, catalog, leases, overview, runs
+from batchjobs.store import Store, Transaction, catalog, leases, overview, runs
 from batchjobs.store.sql import instant
 
 
@@ -12,6 +12,7 @@ def job_summaries(store: Store) -> list[JobSummary]:
     with store.read() as tx:
         rows, all_paused = overview.all_jobs(tx, last_runs=True), catalog.app_state(tx)[1]
         slots, unfinished = overview.slots(tx), overview.unfinished(tx)
+        switches = _switches(store, tx)
     summaries = []
     for job, key, paused, cancelled, run_id, state, reason, started, ended in rows:
         running, waiting = unfinished.get(job, (0, 0))
@@ -28,6 +29,7 @@ def job_summaries(store: Store) -> list[JobSummary]:
                 RunState(state) if state else None,
                 reason,
                 instant(ended or started),
+                not switches.get(job, True),
             )
         )
     return summaries
@@ -40,10 +42,10 @@ def all_paused(store: Store) -> bool:
 
 def nodes(store: Store, key: str | None = None) -> list[NodeInfo]:
     with store.read() as tx:
-        peers, offers = leases.peers(tx), leases.offers(tx)
+        peers, offers, problems = leases.peers(tx), leases.offers(tx), leases.problems(tx)
         if key is not None:
             job = find_job(tx, key).job
-            peers = [peer for peer in peers if job in offers.get(peer.id, ())]
+            peers = [peer for peer in peers if offers.get(peer.id, {}).get(job)]
         running = Counter(holder for _, _, holder, _ in runs.owned(tx))
     return [
         NodeInfo(
@@ -51,6 +53,7 @@ def nodes(store: Store, key: str | None = None) -> list[NodeInfo]:
             alive=_is_alive(store, peer),
             jobs=len(offers.get(peer.id, ())),
             running=running[peer.id],
+            problems=problems.get(peer.id, []),
         )
         for peer in sorted(peers)
     ]
@@ -71,6 +74,15 @@ def neglect(store: Store) -> list[str]:
         job for job, (_, waiting) in unfinished.items() if waiting and job not in offered
     )
     return [f"Runs of {job} wait, and no node offers to run it." for job in stranded[:20]]
+
+
+def _switches(store: Store, tx: Transaction) -> dict[str, bool]:
+    """For each job that a live node has, whether any has it switched on."""
+    offers, switches = leases.offers(tx), dict[str, bool]()
+    for peer in leases.peers(tx):
+        for job, is_on in offers.get(peer.id, {}).items() if _is_alive(store, peer) else ():
+            switches[job] = is_on or switches.get(job, False)
+    return switches
 
 
 def _is_alive(store: Store, peer: leases.Peer) -> bool:

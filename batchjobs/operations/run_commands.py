@@ -17,6 +17,7 @@ from batchjobs.operations.lookup import find_job, find_run
 from batchjobs.store import Store, Transaction
 from batchjobs.supervisor.changes import Changes
 from batchjobs.triggers import slots_between
+from batchjobs.triggers.sizes import check_size
 
 Moment = datetime | date | str
 MAX_BACKFILL = 50_000
@@ -132,14 +133,18 @@ def cancel_run(store: Store, now: datetime, run_id: str) -> Changes:
 
 def checked_data(data: Mapping[str, Any] | None, name: str = "data") -> dict[str, Any]:
     try:
+        check_size(data)
         checked = _DATA.validate_python({} if data is None else data)
+        size = len(json.dumps(checked, ensure_ascii=False).encode(errors="replace"))
     except ValidationError as error:
         where = error.errors()[0]["loc"][:1]
         what = f"{name}[{where[0]!r}]" if where else f"a {type(data).__name__}"
         raise OperationError(
             f"The {name} is stored, so it must be a mapping of text to JSON values; {what} is not."
         ) from None
-    if len(json.dumps(checked)) > MAX_DATA_BYTES:
+    except ValueError as error:
+        raise OperationError(f"The {name} cannot be stored ({error}).") from None
+    if size > MAX_DATA_BYTES:
         raise OperationError(f"The {name} is over 1 MB as JSON. Pass a reference to it instead.")
     return checked
 

@@ -24,6 +24,7 @@ class RunHandle:
     def __init__(self, scheduler: "Scheduler", run_id: str) -> None:
         self.id = run_id
         self._scheduler = scheduler
+        scheduler._node.reporter.waiters.handles[run_id] = self
 
     def __repr__(self) -> str:
         return f"RunHandle({self.id!r})"

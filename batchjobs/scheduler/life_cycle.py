@@ -36,6 +36,7 @@ class LifeCycle:
         self._pid = os.getpid()
         self._lock = threading.RLock()
         self._started = False
+        self._is_hurried = False
         self._shutdown: supervisor.Shutdown | None = None
 
     @property
@@ -112,7 +113,7 @@ class LifeCycle:
         if not from_job and not node.stopping and node.host.would_block_jobs():
             self._refuse_to_block("shutdown()", "await scheduler.aclose()")
         shutdown = self._begin_shutdown(timeout)
-        if not from_job:
+        if not (from_job or self._is_hurried):
             shutdown.wait()
             atexit.unregister(self._at_exit)
 
@@ -138,9 +139,21 @@ class LifeCycle:
         node = self._node
         while not caught and not node.closed.wait(_SIGNAL_POLL):
             pass
-        if caught:
-            node.log.info(f"Got {caught[0].name}; shutting down. Send it again to stop now.")
-        self.shutdown()
+        with self._hurried_by_ctrl_c():
+            if caught:
+                # With work to wait for it is a warning, which shows even if logging is not set up.
+                text = f"Got {caught[0].name}; shutting down. Send it again to stop now."
+                node.log.say(logging.WARNING if node.live else logging.INFO, text)
+            self.shutdown()
+
+    @contextlib.contextmanager
+    def _hurried_by_ctrl_c(self) -> Iterator[None]:
+        """Or the wait for the jobs would begin again on the way out of the program."""
+        try:
+            yield
+        except KeyboardInterrupt:
+            self._is_hurried = True
+            raise
 
     def __enter__(self) -> Self:
         if self._node.host.would_block_jobs():

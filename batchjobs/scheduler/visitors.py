@@ -5,11 +5,14 @@ from typing import Any
 
 from batchjobs.errors import OperationError
 from batchjobs.model.info import RunState
+from batchjobs.model.records import RunRecord
+from batchjobs.model.stored_jobs import JobRecord
 from batchjobs.operations import run_commands
 from batchjobs.operations.definitions import Registry
+from batchjobs.operations.lookup import find_job
 from batchjobs.scheduler.handle import RunHandle
 from batchjobs.scheduler.scheduler import Scheduler
-from batchjobs.store import catalog
+from batchjobs.store import Transaction, catalog
 from batchjobs.supervisor import rules
 from batchjobs.supervisor.changes import Changes
 
@@ -25,6 +28,21 @@ class Attached(Scheduler):
 class SingleRun(Scheduler):
     """It stays in standby, so it claims no slot and takes nobody else's runs."""
 
+    def resume_here(self, key: str) -> RunRecord | None:
+        """Take on the run that a killed single run left, as it would keep later ones out."""
+        self.start()
+        node = self._open_node
+        with node.store.write() as tx:
+            changes, job = Changes(node.clock.now()), find_job(tx, key)
+            waiting = (run for run in rules.startable(job) if run.state is RunState.INTERRUPTED)
+            left = next((run for run in waiting if not (run.trigger or run.data_of)), None)
+            if left is not None:
+                self._take(tx, changes, job, left)
+                changes.announced.add(job.job)
+            changes.write(tx)
+        self._committed(changes)
+        return left
+
     def run_here(self, key: str, data: Mapping[str, Any] | None) -> RunHandle:
         """The run is asked for and taken in one transaction, so no other node can get it."""
         self.start()
@@ -33,18 +51,20 @@ class SingleRun(Scheduler):
             changes = Changes(node.clock.now())
             job, run = run_commands.request(tx, changes, key, data)
             if run.state is not RunState.SKIPPED:
-                conditions = rules.Conditions(
-                    do_process=node.snapshot.jobs[job.job].settings.do_process,
-                    all_paused=catalog.app_state(tx)[1],
-                    unsettled=node.snapshot.obstacle(job.job),
-                    barrier=node.barrier(job.job, run),
-                )
-                reason = rules.verdict(conditions, job, run).reason
-                if reason or run not in rules.startable(job):
-                    raise OperationError(
-                        f"{job.key} cannot run here and now: {reason or rules.OVERLAP}."
-                    )
-                changes.start(job, run, node.id)
+                self._take(tx, changes, job, run)
             changes.write(tx)
         self._committed(changes)
         return RunHandle(self, run.id)
+
+    def _take(self, tx: Transaction, changes: Changes, job: JobRecord, run: RunRecord) -> None:
+        node = self._node
+        conditions = rules.Conditions(
+            do_process=node.snapshot.jobs[job.job].settings.do_process,
+            all_paused=catalog.app_state(tx)[1],
+            unsettled=node.snapshot.obstacle(job.job),
+            barrier=node.barrier(job.job, run),
+        )
+        reason = rules.verdict(conditions, job, run).reason
+        if reason or run not in rules.startable(job):
+            raise OperationError(f"{job.key} cannot run here and now: {reason or rules.OVERLAP}.")
+        changes.start(job, run, node.id)

@@ -10,11 +10,14 @@ from contextlib import suppress
 from io import BytesIO, TextIOWrapper
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
 
 from batchjobs.errors import missing_extra
 from batchjobs.settings import json
-from batchjobs.settings.layers import File, Layer, Report
+from batchjobs.settings.layers import File, Layer, Report, SecretText
+from batchjobs.triggers.sizes import check_size
+
+Document = TypeVar("Document")
 
 _HOCON = ".conf"
 _YAML = (".yaml", ".yml")
@@ -68,7 +71,7 @@ def read_document(
     else:
         try:
             text = TextIOWrapper(BytesIO(raw), "utf-8-sig").read()
-            return _parse(text, suffix, folder, report) if text.strip() else {}
+            document = _parse(text, suffix, folder, report) if text.strip() else {}
         except UnicodeError:
             problem = "is not UTF-8 text; save it as UTF-8"
         except ModuleNotFoundError:
@@ -76,8 +79,19 @@ def read_document(
         except Exception as error:  # each parser has errors of its own
             name = "HOCON" if suffix == _HOCON else suffix[1:].upper()
             problem = f"is not valid {name}: {_without_quotations(error)}"
+        else:
+            return within_limits(source, document, report)
     report.fault(source, "", problem)
     return None
+
+
+def within_limits(source: str, document: Document, report: Report) -> Document | None:
+    try:
+        check_size(document)
+    except ValueError as error:
+        report.fault(source, "", str(error))
+        return None
+    return document
 
 
 def _parse(text: str, suffix: str, folder: Path | None, report: Report) -> dict[str, Any]:
@@ -126,7 +140,8 @@ def _expand(value: Any, source: str, path: tuple[str, ...], report: Report) -> A
     dynaconf = importlib.import_module("dynaconf.utils.parse_conf")
     formatter = getattr(dynaconf.Formatters, _TOKENS[token])
     try:
-        return formatter(argument, env=os.environ, this={}).rstrip("\r\n")
+        text = formatter(argument, env=os.environ, this={}).rstrip("\r\n")
+        return SecretText(text) if token == "@read_file" else text
     except (dynaconf.DynaconfFormatError, OSError) as error:
         report.fault(source, ".".join(path).lower(), f"{token} failed: {error}")
     except (ValueError, LookupError, TypeError):

@@ -25,6 +25,8 @@ class Declared:
     model: type[JobSettings]
     schedule: Sequence[Trigger] = ()
     settings: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    notes: Sequence[str] = ()
+    """On what in the code is passed over."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,6 +18,12 @@ class EnvText(str):
     __slots__ = ()
 
 
+class SecretText(str):
+    """A value from `@read_file`, which is how mounted secrets arrive."""
+
+    __slots__ = ()
+
+
 class Part(NamedTuple):
     """What one layer says in one section: a job's table, `defaults` or `settings`."""
 

@@ -8,7 +8,16 @@ from batchjobs.errors import SettingsError
 from batchjobs.settings.calendars import build_calendars, merge_calendars
 from batchjobs.settings.framework import build_framework
 from batchjobs.settings.jobs import Declared, check_defaults
-from batchjobs.settings.layers import CALENDARS, DEFAULTS, FRAMEWORK, RESERVED, ROOT, Part, Report
+from batchjobs.settings.layers import (
+    CALENDARS,
+    DEFAULTS,
+    FRAMEWORK,
+    RESERVED,
+    ROOT,
+    Fault,
+    Part,
+    Report,
+)
 from batchjobs.settings.masking import Secrets
 from batchjobs.settings.sections import sort_into_sections
 from batchjobs.settings.snapshot import Snapshot, as_lines
@@ -108,4 +117,5 @@ def _by_key(declared: Sequence[Declared], report: Report) -> dict[str, Declared]
             report.fault("", f"{ROOT}.{key}", "is the key of two jobs; give one another key")
         else:
             jobs[key] = job
+        report.notes += [Fault("", "", note) for note in job.notes]
     return jobs

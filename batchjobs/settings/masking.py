@@ -10,17 +10,23 @@ from urllib.parse import quote, quote_plus, unquote
 
 from pydantic import AnyUrl, BaseModel
 
-from batchjobs.settings.layers import Layer
-from batchjobs.settings.merging import DEEPEST
+from batchjobs.settings.layers import Layer, SecretText
 from batchjobs.settings.shapes import SECRET_TYPES
+from batchjobs.triggers.sizes import DEEPEST
 
 MASK = "***"
 # A shorter secret is masked only as a whole word, or it would blot out parts of most words.
 _SHORT = 4
-_SECRET_KEY = re.compile(r"passw(or)?d|passphrase|token|secret|credential|(api|private)[-_]?key")
+_SECRET_KEY = re.compile(
+    r"passw(or)?d|passphrase|token|secret|credential|authorization"
+    r"|(?<![a-z])(pass|pwd|auth)$"
+    r"|(api|private|access|account|signing|encryption|master|licen[cs]e)[-_]?key"
+)
 _URL_PASSWORDS = (
     # Up to the last @, since people do not escape the ones in a password. A port is no password.
     re.compile(r"(://[^\s/:]{0,256}:)(?!\d+[/'\"])(\S{1,2048})(?=@)"),
+    # A token in place of a user, which is longer than names are.
+    re.compile(r"(https?://)([^\s/:@]{16,2048})(?=@)"),
     re.compile(
         r"((?:[?&;]|\b(?=password=))(?:\w*password|pwd|\w*token|\w*secret|api_?key)=)([^\s&;'\"]+)",
         re.I,
@@ -41,7 +47,7 @@ class Secrets:
         if value is None or isinstance(value, bool | timedelta) or depth > DEEPEST:
             return
         if isinstance(value, str | AnyUrl):
-            self._find_in_text(str(value), is_secret)
+            self._find_in_text(str(value), is_secret or isinstance(value, SecretText))
         elif isinstance(value, int | float):
             # A small number is a limit, such as max-tokens, or else too weak to protect.
             if is_secret and len(str(value)) >= _SHORT:

@@ -15,13 +15,11 @@ from batchjobs.settings.shapes import UNTYPED, Entry, Shape
 from batchjobs.settings.switch import SWITCH, resembles_switch
 from batchjobs.triggers import parse_duration
 from batchjobs.triggers.kinds import foreign_fields
+from batchjobs.triggers.sizes import DEEPEST
 from batchjobs.triggers.validation import did_you_mean, normal_key, problems_in, shown
 
 KeyPath = tuple[str | int, ...]
 Model = TypeVar("Model", bound=BaseModel)
-
-# Far beyond real use. It stops a YAML table that holds itself.
-DEEPEST = 32
 
 
 class Table:

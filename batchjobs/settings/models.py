@@ -19,6 +19,7 @@ from batchjobs.settings.layers import ROOT
 from batchjobs.settings.rates import RateLimit
 from batchjobs.settings.shapes import shape_of
 from batchjobs.triggers import Duration, parse_duration
+from batchjobs.triggers.sizes import LONGEST_NAME
 from batchjobs.triggers.zones import ZoneName
 
 Dedup = Literal["drop", "enqueue", "run-concurrent", "replace"]
@@ -45,6 +46,7 @@ class JobSettings(_Settings):
     run_timeout: Duration | None = None
     on_failure: Literal["continue", "block"] = "continue"
     max_dropped: int | None = None
+    max_plan_megabytes: int | None = 4000
     do_process: bool = True
     recover: Literal["resume", "restart", "no"] = "resume"
     checkpoint_interval: Duration = timedelta(milliseconds=5)
@@ -62,7 +64,9 @@ class JobSettings(_Settings):
             raise ValueError("cannot be negative")
         return retries
 
-    @field_validator("fetch_timeout", "process_timeout", "run_timeout", "max_dropped")
+    @field_validator(
+        "fetch_timeout", "process_timeout", "run_timeout", "max_dropped", "max_plan_megabytes"
+    )
     @classmethod
     def _a_real_limit(cls, limit: timedelta | int | None) -> timedelta | int | None:
         if limit is not None and (not limit or (isinstance(limit, int) and limit < 0)):
@@ -104,7 +108,7 @@ LIVE_FRAMEWORK_KEYS = ("framework-log-level", "active-datacenter")
 class FrameworkSettings(_Settings):
     """The table `scheduledjobs.settings`."""
 
-    application_name: str
+    application_name: Annotated[str, Field(max_length=LONGEST_NAME)]
     store: SecretStr = SecretStr("sqlite:///.batchjobs/store.db")
     framework_log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"] = "INFO"
     time_zone: ZoneName = "UTC"

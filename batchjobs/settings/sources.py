@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from batchjobs.settings.environment import ENV_NAME, read_environment
-from batchjobs.settings.files import FORMATS, read_file
+from batchjobs.settings.files import FORMATS, read_file, within_limits
 from batchjobs.settings.layers import FRAMEWORK, ROOT, File, Layer, Report
 from batchjobs.settings.sections import resembles_root
 
@@ -49,8 +49,8 @@ class Sources:
             rank = f"{number:06}"  # below the variables, whose ranks are their names
             if isinstance(source, Mapping):
                 name = "the settings mapping" if len(listed) == 1 else f"settings mapping {number}"
-                has_root = any(resembles_root(key) for key in source)
-                self._fixed.append(Layer(name, source if has_root else {ROOT: source}, rank=rank))
+                document = source if any(map(resembles_root, source)) else {ROOT: source}
+                self._fixed.append(Layer(name, within_limits(name, document, report), rank=rank))
             elif isinstance(source, str | os.PathLike) and os.fspath(source):
                 self._paths.append((rank, Path(source), Path(source).absolute()))
             else:

@@ -88,9 +88,14 @@ def _sweep_piece(tx: Transaction, plan: str, progress: Progress | None, start: i
 
 
 def prune(
-    store: Store, jobs: list[str], removed: Container[str], quota: int, oldest: datetime
+    store: Store,
+    jobs: list[str],
+    removed: Container[str],
+    held: Container[str],
+    quota: int,
+    oldest: datetime,
 ) -> Iterator[None]:
-    """Delete the jobs' old runs. Yields after each transaction."""
+    """Delete the jobs' old runs, but for those that are `held`. Yields after each transaction."""
     limit = micros(oldest)
     assert limit is not None
     for at in range(0, len(jobs), _PIECE):
@@ -102,7 +107,7 @@ def prune(
             for ids in _surplus(store, job, quota, limit, keep_last=job not in removed):
                 with store.write() as tx:
                     spared = {run_id for (run_id,) in tx.rows(_BEING_RETRIED, job=job)}
-                    gone = listed(set(ids) - spared)
+                    gone = listed(each for each in ids if each not in spared and each not in held)
                     left = [load_progress(text) for (text,) in tx.many_rows(_PROGRESS, ids=gone)]
                     tx.run(_DELETE_RUNS, ids=gone)
                     litter(tx, [(p.plan, None) for p in left if p.plan and p.succeeded != p.total])

@@ -31,6 +31,8 @@ _RENEW = (
     .where(*matching(nodes, "app", "id"))
     .values(expires_at=DatabaseNow() + bindparam("lease", type_=BigInteger))
 )
+_TELL = update(nodes).where(*matching(nodes, "app", "id")).values(problems=bindparam("problems"))
+_PROBLEMS = select(nodes.c.id, nodes.c.problems).where(*matching(nodes, "app"))
 _PEERS = select(
     nodes.c.id, nodes.c.expires_at < DatabaseNow(), nodes.c.revision, nodes.c.datacenter
 ).where(*matching(nodes, "app"))
@@ -50,13 +52,22 @@ def offer(
 ) -> None:
     """Join, or say anew which jobs the node has, and whether it offers to run each."""
     offered = json.dumps(jobs)
-    tx.run(_OFFER, id=node, expires_at=0, jobs=offered, revision=revision, datacenter=datacenter)
+    row = {"id": node, "jobs": offered, "revision": revision, "datacenter": datacenter}
+    tx.run(_OFFER, expires_at=0, problems=None, **row)
     renew(tx, node, lease)
 
 
 def renew(tx: Transaction, node: str, lease: timedelta) -> bool:
     """False if the others have given the node up."""
     return tx.run(_RENEW, id=node, lease=lease // TICK) == 1
+
+
+def tell_problems(tx: Transaction, node: str, texts: list[str]) -> None:
+    tx.run(_TELL, id=node, problems=json.dumps(texts))
+
+
+def problems(tx: Transaction) -> dict[str, list[str]]:
+    return {node: json.loads(texts or "[]") for node, texts in tx.rows(_PROBLEMS)}
 
 
 def peers(tx: Transaction) -> list[Peer]:

@@ -51,6 +51,7 @@ nodes = Table(
     _required("revision", BigInteger),
     _required("jobs"),  # those that it offers to run
     Column("datacenter", Text),
+    Column("problems", Text),  # so that they can be seen from the store alone
 )
 
 jobs = Table(

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _BUSY_SECONDS = 5.0
 _HAS_EFFECTIVE_IDS = os.access in os.supports_effective_ids
-_OWN_FOLDER = ".batchjobs"
+OWN_FOLDER = ".batchjobs"
 _UNWRITABLE = "Let this user write to the file and its folder, or set `store` to another place."
 _ADVICE = {
     sqlite3.SQLITE_CORRUPT: DAMAGED,
@@ -192,7 +192,7 @@ def _connect(target: str) -> sqlite3.Connection:
 def _make_private(path: Path) -> None:
     folder = path.parent
     # Only a folder that is ours: a `*` in the user's project would hide all of it from git.
-    if not folder.exists() or (folder.name == _OWN_FOLDER and not path.exists()):
+    if not folder.exists() or (folder.name == OWN_FOLDER and not path.exists()):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with contextlib.suppress(PermissionError):  # a mounted volume has another owner
             folder.chmod(0o700)

@@ -1,13 +1,12 @@
 """Every change to a run or a trigger, made in memory and then written together."""
 
-import random
 from collections.abc import Iterable
 from datetime import datetime
 
 from batchjobs.jobs.stop import Stop
 from batchjobs.model.events import EventKind
 from batchjobs.model.info import RunState
-from batchjobs.model.records import Progress, RunRecord, new_id
+from batchjobs.model.records import Progress, RunRecord, dice, new_id
 from batchjobs.model.stored_jobs import JobRecord, TriggerRecord
 from batchjobs.settings import JobSettings
 from batchjobs.store import Transaction, catalog, history, positions, runs
@@ -139,7 +138,7 @@ class Changes:
                 node=record.node,
             )
             if trigger.jitter:
-                run.progress.hold_until = slot + trigger.jitter * random.random()
+                run.progress.hold_until = slot + trigger.jitter * dice.random()
             reason = skip or rules.refusal(job, run)
             if in_order and len(job.runs) > max_queued:
                 reason = reason or rules.QUEUE_FULL

@@ -77,6 +77,9 @@ class RunHost:
         text = f"{run.record.key} cannot resume where it stopped after a crash or restart: {why}"
         self._node.log.warn_once(f"resume {run.record.job}", text)
 
+    def warn_once(self, run: LiveRun, text: str) -> None:
+        self._node.log.warn_once(f"{run.record.job} {text}", f"{run.record.key}: {text}")
+
     def deadlines_moved(self, run: LiveRun) -> None:
         settings = run.settings
         if settings.process_timeout or settings.fetch_timeout or settings.run_timeout:

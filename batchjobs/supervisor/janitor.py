@@ -44,5 +44,6 @@ class Janitor(FrameworkActor):
         self._active_due = now + _PRUNE_ACTIVE_JOBS
         framework = node.snapshot.framework
         oldest = node.clock.now() - framework.history_age
-        yield from history.prune(node.store, jobs, removed, framework.history_runs, oldest)
+        held = node.reporter.waiters.handles
+        yield from history.prune(node.store, jobs, removed, held, framework.history_runs, oldest)
         yield from history.sweep(node.store)

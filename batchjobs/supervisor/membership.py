@@ -11,6 +11,7 @@ from batchjobs.supervisor.messages import Visit
 from batchjobs.supervisor.node import Node
 
 _AFTER_OUTAGE_SECONDS = 3.0
+_MOST_PROBLEMS = 20
 
 
 class Membership:
@@ -22,9 +23,10 @@ class Membership:
         self._basis: tuple[object, bool] = None, False
         self._seen: dict[Peer, bool] | None = None
         self._patient_until = 0.0
+        self._told: list[str] = []
 
     def keep_up(self) -> None:
-        """Renew the lease when it is time, and at once when what we offer has changed."""
+        """Renew the lease when it is time, and at once when we have something new to say."""
         node = self._node
         roster, takes_work, offer = node.roster(), node.takes_work, self._offered
         if offer is None or self._basis[0] is not roster or self._basis[1] != takes_work:
@@ -34,11 +36,12 @@ class Membership:
                 for job in (jobs if takes_work else ())
             }
         is_new = offer is not self._offered and offer != self._offered
-        if is_new or node.lease.has_used(1 / 3):
-            self._renew(offer, is_new)
-        self._offered, self._basis = offer, (roster, takes_work)
+        problems = node.problems.current()[:_MOST_PROBLEMS]
+        if is_new or problems != self._told or node.lease.has_used(1 / 3):
+            self._renew(offer, is_new, problems)
+        self._offered, self._basis, self._told = offer, (roster, takes_work), problems
 
-    def _renew(self, jobs: dict[str, bool], is_new: bool) -> None:
+    def _renew(self, jobs: dict[str, bool], is_new: bool, problems: list[str]) -> None:
         """Runs that were taken meanwhile are stopped before any may go on under the new lease."""
         node, mark = self._node, Lease.mark()
         length = node.snapshot.framework.lease
@@ -47,6 +50,8 @@ class Membership:
             if is_new or not leases.renew(tx, node.id, length):
                 datacenter = node.snapshot.framework.datacenter
                 leases.offer(tx, node.id, length, jobs, catalog.revise(tx), datacenter)
+            if problems or self._told:
+                leases.tell_problems(tx, node.id, [node.redact(text) for text in problems])
             live = node.live_runs()  # only now: one may have begun as we waited for our turn
             tokens = {run_id: token for run_id, _, _, token in runs.owned(tx)} if live else {}
         for run in live:

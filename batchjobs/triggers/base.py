@@ -23,6 +23,7 @@ from batchjobs.triggers.misfire import (
     rule_of,
 )
 from batchjobs.triggers.moments import LastMoment, Moment, in_zone
+from batchjobs.triggers.sizes import LONGEST_NAME, check_size
 from batchjobs.triggers.spans import EPOCH, micros
 from batchjobs.triggers.timetables import Bounded, Timetable
 from batchjobs.triggers.validation import did_you_mean, normal_key, shown
@@ -84,9 +85,15 @@ class Trigger(Value):
     @field_validator("name", "group")
     @classmethod
     def _printable(cls, text: str | None) -> str | None:
-        if text and not text.isprintable():
-            raise ValueError("should be printable text")
+        if text and not (text.isprintable() and len(text) <= LONGEST_NAME):
+            raise ValueError(f"should be printable text, of at most {LONGEST_NAME} characters")
         return text
+
+    @field_validator("data", mode="before")
+    @classmethod
+    def _within_limits(cls, data: object) -> object:
+        check_size(data)
+        return data
 
     @field_validator("misfire", mode="before")
     @classmethod

@@ -1,8 +1,12 @@
 """What machines ask for without the token."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
-from prometheus_client import REGISTRY, generate_latest
+from prometheus_client import REGISTRY, Metric, generate_latest
+from prometheus_client.registry import Collector
 
 from batchjobs.web import session
 from batchjobs.web.api.answers import json_answer
@@ -23,7 +27,18 @@ async def healthz(request: Request) -> Response:
 
 @router.get("/metrics", response_class=PlainTextResponse)
 def metrics(request: Request) -> Response:
-    """The whole Prometheus registry that the scheduler reports to."""
-    registry = site_of(request).node.registry
-    text = generate_latest(REGISTRY if registry is None else registry)
+    """The scheduler's metrics. With the token, the whole registry that it reports to."""
+    node = site_of(request).node
+    whole = REGISTRY if node.registry is None else node.registry
+    text = generate_latest(whole if session.may_look(request) else _Ours(whole))
     return Response(text, media_type="text/plain; version=0.0.4; charset=utf-8")
+
+
+@dataclass
+class _Ours(Collector):
+    """The host's own metrics may say things that it serves only behind its own door."""
+
+    registry: Collector
+
+    def collect(self) -> Iterator[Metric]:
+        return (each for each in self.registry.collect() if each.name.startswith("batchjobs_"))

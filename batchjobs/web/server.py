@@ -9,6 +9,7 @@ import threading
 from typing import Any
 
 import uvicorn
+from pydantic import SecretStr
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from batchjobs.errors import OperationError, SettingsError
@@ -16,6 +17,7 @@ from batchjobs.scheduler import Scheduler
 from batchjobs.settings.addresses import split_address
 from batchjobs.web.app import create_app
 
+_SHORTEST_TOKEN = 16
 _GRACE_SECONDS = 1
 
 
@@ -36,7 +38,7 @@ def serve(scheduler: Scheduler, address: str) -> None:
         server_header=False,
         timeout_graceful_shutdown=_GRACE_SECONDS,
     )
-    listener, server = _listen(address, loopback_only=bool(generated)), uvicorn.Server(config)
+    listener, server = _listen(address, node.snapshot.framework.http_token), uvicorn.Server(config)
     host, port = listener.getsockname()[:2]
     node.http_url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     # Off the main thread uvicorn leaves signals alone. Its own run() would choose the event loop.
@@ -57,22 +59,23 @@ def serve(scheduler: Scheduler, address: str) -> None:
         print(f"Sign in to the dashboard of {node.store.app}: {link}", file=sys.stderr, flush=True)
 
 
-def resolve(address: str, *, loopback_only: bool) -> tuple[socket.AddressFamily, Any]:
+def resolve(address: str, token: SecretStr | None) -> tuple[socket.AddressFamily, Any]:
     try:
         found = socket.getaddrinfo(*split_address(address), type=socket.SOCK_STREAM)
     except (OSError, UnicodeError) as error:
         raise SettingsError(f"http-address: cannot find the host of {address}: {error}") from None
     family, _, _, _, where = min(found, key=lambda each: each[0])  # IPv4, if the name has both
-    if loopback_only and not ipaddress.ip_address(where[0]).is_loopback:
+    is_guessable = token is None or len(token) < _SHORTEST_TOKEN
+    if is_guessable and not ipaddress.ip_address(where[0]).is_loopback:
         raise SettingsError(
             f"http-address: other machines can reach {address}, so it needs `http-token`. "
-            "Set that to a long random text, or listen on 127.0.0.1."
+            f"Set that to {_SHORTEST_TOKEN} or more random characters, or listen on 127.0.0.1."
         )
     return family, where
 
 
-def _listen(address: str, *, loopback_only: bool) -> socket.socket:
-    family, where = resolve(address, loopback_only=loopback_only)
+def _listen(address: str, token: SecretStr | None) -> socket.socket:
+    family, where = resolve(address, token)
     try:
         listener = socket.create_server(where, family=family)
     except OSError as error:

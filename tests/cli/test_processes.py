@@ -3,10 +3,13 @@
 import contextlib
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
 
 import batchjobs
 
@@ -87,3 +90,44 @@ def test_help_imports_nothing_heavy():
 def test_the_lazy_package_has_all_its_names():
     assert all(getattr(batchjobs, name) for name in batchjobs.__all__)
     assert not hasattr(batchjobs, "absent")
+
+
+CRASHER = """
+import os, pathlib
+from batchjobs import BatchProcessActor, ScheduledJobsStarter
+
+class Copy(BatchProcessActor[int]):
+    def fetch_all_batches(self):
+        return range(4)
+
+    def process_batch(self, batch):
+        if batch == 2 and not pathlib.Path("crashed").exists():
+            pathlib.Path("crashed").touch()
+            os._exit(9)
+        self.run.log.info("copying %s", batch)
+
+if __name__ == "__main__":
+    ScheduledJobsStarter.init("office", [Copy]).shutdown()
+"""
+
+
+@pytest.mark.parametrize(("data", "copied"), [("{}", "23"), ('{"full": true}', "230123")])
+def test_a_single_run_that_was_killed_is_finished_by_the_next(write, data, copied):
+    write("copying.py", CRASHER)
+    write("settings/settings.toml", "scheduledjobs.copy.checkpoint-interval = 0")
+    with command("run", "copying", "--once", "copy") as first:
+        assert first.wait(60) == 9
+    with command("run", "copying", "--once", "copy", "--data", data) as second:
+        log = second.communicate(timeout=60)[1]
+    assert second.returncode == 0
+    assert "".join(re.findall(r"copy \[\w+\] attempt 1: copying (\d)", log)) == copied
+
+
+def test_a_script_is_not_run_again_under_its_modules_name(cli, write):
+    write("copying.py", CRASHER)
+    write("crashed")
+    subprocess.run([sys.executable, "copying.py"], check=True, timeout=60)
+    assert "--app office" in cli("run", "copying", "--once", "copy", code=2).stderr
+    cli("run", "copying", "--once", "copy", "--app", "office")
+    cli("run", "copying", "--once", "copy", "--app", "copying")
+    cli("run", "copying", "--once", "copy")

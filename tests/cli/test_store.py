@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from batchjobs import Cron, ScheduledJobsStarter, job
+from tests.support import eventually
 
 SHOUT = "[bold]x"
 
@@ -102,3 +103,29 @@ def test_mistakes(cli, node):
     ):
         assert cli(*line.split(), code=2).stderr.startswith("Error: ")
     assert node.runs() == []
+
+
+def test_status_tells_of_a_kill_switch_and_of_refused_settings(cli, write, store_url, monkeypatch):
+    monkeypatch.setenv("BATCHJOBS_SETTINGS__STORE", store_url)
+    write("settings/settings.toml", "scheduledjobs.fine.do-process = false")
+    with ScheduledJobsStarter.init("shop", [job(dict, "fine")]) as scheduler:
+        assert " off " in cli("status").stdout
+        assert "No live node offers" in cli("trigger", "fine").stderr
+
+        write("settings/settings.toml", "scheduledjobs.fine = {do-process = false, retrys = 1}")
+        eventually(lambda: scheduler.nodes()[0].problems)
+        assert "retrys" in cli("status", code=1).stdout
+        write("settings/settings.toml", "scheduledjobs.fine.retries = 1")
+        eventually(lambda: not scheduler.nodes()[0].problems)
+        assert " off " not in cli("status").stdout
+
+
+def test_a_broken_settings_file_leaves_a_way_to_stop_jobs(cli, write, node, store_url):
+    write("settings/settings.toml", "scheduledjobs.fine.do-process = False")
+    assert "give --store" in cli("pause", "--all", code=2).stderr
+    assert "not valid TOML" in cli("pause", "--all", "--store", store_url).stderr
+    assert node.all_paused()
+
+
+def test_a_backfill_of_the_future_says_why_it_is_empty(cli, node):
+    assert "already past" in cli("backfill", "fine", "2190-01-01", "2191-01-01").stderr

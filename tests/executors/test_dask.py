@@ -2,8 +2,10 @@ import functools
 import importlib
 import os
 import signal
+import ssl
 import sys
 import threading
+from socket import create_connection
 
 import psutil
 import pytest
@@ -102,6 +104,16 @@ def test_a_local_cluster_survives_a_deadly_batch_and_ends_with_the_scheduler(sta
     cluster = [host, *host.children()]
     sockets = [socket for process in cluster for socket in process.net_connections()]
     assert {socket.laddr.ip for socket in sockets} == {"127.0.0.1"}
+    # Others on this machine can connect too, but have no key.
+    address = scheduler._node.host.executors["dask"].link.client.scheduler.address
+    stranger = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    stranger.check_hostname, stranger.verify_mode = False, ssl.CERT_NONE
+    with (
+        create_connection(("127.0.0.1", int(address.rpartition(":")[2])), 30) as plain,
+        pytest.raises(OSError, match=r"(?i)certificate.required|reset|EOF"),
+        stranger.wrap_socket(plain, suppress_ragged_eofs=False) as wrapped,
+    ):
+        wrapped.recv(1)
     scheduler.shutdown()
     eventually(lambda: not any(map(is_alive, cluster)))
 

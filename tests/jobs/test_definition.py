@@ -7,6 +7,7 @@ import pytest
 from batchjobs import (
     BatchProcessActor,
     BatchSettings,
+    Interval,
     JobError,
     ScheduledJobActor,
     ScheduledJobsStarter,
@@ -138,3 +139,27 @@ def test_create_and_an_init_that_forgets_super():
     assert run_job(Custom, log).state == "succeeded"
     assert log == [True]
     assert pykka.ActorRegistry.get_by_class(Custom) == []
+
+
+def test_attributes_that_look_like_settings_are_pointed_out(start, caplog):
+    start(batch_job([], retries=0, shedule=Interval("1 day"), data=[1], executor=object()))
+    assert [record.message.split()[0] for record in caplog.records] == [
+        "Work.retries",
+        "Work.shedule",
+    ]
+
+
+def test_a_jobs_own_log_has_no_secret(start, caplog):
+    def leak():
+        log, token = current_run().log, current_run().data["token"]
+        log.warning("sending %s", token)
+        log.warning("plain %s", "text")
+        try:
+            raise KeyError(token)
+        except KeyError:
+            log.exception("it failed")
+
+    start(job(leak, data={"token": "t0p-value"})).run_now("leak").wait(30)
+    assert "t0p-value" not in caplog.text
+    assert "sending ***" in caplog.text and "KeyError: '***'" in caplog.text
+    assert caplog.records[1].msg == "plain %s"

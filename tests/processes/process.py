@@ -8,13 +8,10 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TypeVar
 
 import pytest
-
-T = TypeVar("T")
 
 ROOT = Path(__file__).parents[2]
 PATIENCE = 30.0
@@ -95,12 +92,3 @@ class Process:
         except queue.Empty:
             pytest.fail(f"Gave up waiting for {until}:\n{self.output}")
         self._unread.put(None)  # for the next reader
-
-
-def eventually(look: Callable[[], T]) -> T:
-    """Poll for a true value, where the store is the only witness."""
-    deadline = time.monotonic() + PATIENCE
-    while not (found := look()):
-        assert time.monotonic() < deadline, "It never came about."
-        time.sleep(0.01)
-    return found

@@ -1,7 +1,7 @@
 """What one job does cannot reach another, nor can a scheduler reach beyond its process."""
 
 from batchjobs import RunState
-from tests.processes.process import eventually
+from tests.support import eventually
 
 
 def state(observer, key):

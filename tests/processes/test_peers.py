@@ -9,8 +9,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from batchjobs import RunState
-from tests.processes.process import eventually
-from tests.support import freeze
+from tests.support import eventually, freeze
 
 TICK = timedelta(milliseconds=50)
 

@@ -54,3 +54,13 @@ def test_a_script_that_forgets_to_wait_ends_cleanly_and_is_told(python, observer
     assert script.said("done") == ["1"]
     (run,) = observer().runs("count")
     assert (run.state, run.succeeded) == (RunState.INTERRUPTED, 1)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT], ids=lambda number: number.name)
+def test_a_second_signal_ends_the_process_at_once(serve, observer, number):
+    process = serve(count={"pause-at": 4}, settings={"shutdown-timeout": "10 minutes"})
+    process.expect("paused")
+    process.send(number)
+    process.expect("Send it again")
+    process.send(number)
+    assert process.finish() == -number

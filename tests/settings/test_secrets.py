@@ -86,3 +86,16 @@ def test_nor_does_a_users_validator(faults, error):
 
     [fault] = faults({"my-job": {"login": "hunter2"}}, Checked)
     assert "*** is weak" in fault
+
+
+@pytest.mark.parametrize("key", ["access-key", "signing_key", "db-pass", "PWD", "Authorization"])
+def test_other_usual_names(load, key):
+    snapshot = load(settings={"data": {key: "s3cr3t", "bypass": "north", "sort-key": "surname"}})
+    assert snapshot.redact("s3cr3t north surname") == "*** north surname"
+
+
+def test_a_mounted_file_and_a_token_in_a_url(load, write, tmp_path):
+    (tmp_path / "mounted").write_text("by-mount\n")
+    write("settings.toml", f"scheduledjobs.my-job.account = '@read_file {tmp_path}/mounted'")
+    text = "by-mount https://ghp_0123456789abcdef@host https://alice@host"
+    assert load(model=Settings).redact(text) == "*** https://***@host https://alice@host"

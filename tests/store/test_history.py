@@ -56,3 +56,13 @@ def test_pruned_history_lets_no_slot_run_again(start, clock):
     start(tick)
     clock.advance("6 minutes")
     assert len(slots) == len(set(slots)) == 7
+
+
+def test_a_run_is_kept_for_as_long_as_its_handle(start, clock):
+    scheduler = start(recorder([], Interval("1 day")), framework={"history-runs": 2})
+    handles = scheduler.backfill("tick", "2029-12-20", "2029-12-29")
+    clock.advance("1 minute")
+    assert [handle.wait(30).state for handle in handles] == ["succeeded"] * 10
+    del handles
+    clock.advance("2 hours")
+    assert len(scheduler.runs("tick")) == 2

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from batchjobs import ScheduledJobsStarter, StoreError
+from batchjobs.store import mounts
 from tests.support import recorder
 
 STORE = Path(".batchjobs/store.db")
@@ -86,3 +87,16 @@ def test_a_store_that_is_deleted_while_in_use_is_not_written_to():
         with pytest.raises(StoreError, match="deleted or replaced"):
             scheduler.run_now("tick")
         assert "deleted or replaced" in str(scheduler.health().problems)
+
+
+def test_the_default_store_is_not_put_on_a_network_share(tmp_path, monkeypatch):
+    monkeypatch.setattr(mounts, "TABLE", tmp_path / "mounts")
+    (tmp_path / "my files").mkdir()
+    monkeypatch.chdir("my files")
+    mounts.TABLE.write_text(f"/dev/a / ext4 rw 0 0\nnas:/x {tmp_path}/my\\040files nfs4 rw 0 0\n")
+    with pytest.raises(StoreError, match="is on nfs4"):
+        init()
+    assert not STORE.parent.exists()
+    init("sqlite:///chosen.db").shutdown()
+    monkeypatch.chdir(tmp_path)
+    init().shutdown()

@@ -9,9 +9,11 @@ from pathlib import Path
 import pytest
 import requests
 from prometheus_client import CollectorRegistry, Gauge
+from pydantic import SecretStr
 
-from batchjobs import Interval, OperationError
+from batchjobs import Interval, OperationError, SettingsError
 from batchjobs.operations import overview
+from batchjobs.web import server
 from tests.support import eventually, recorder
 from tests.web.support import MARKUP, TOKEN, Client, program
 
@@ -61,9 +63,17 @@ def test_metrics_come_from_the_given_registry(serve):
     registry = CollectorRegistry()
     Gauge("the_hosts_own", "A gauge.", registry=registry)
     _, api = serve(init={"registry": registry})
-    text = Client(api.base).get("/metrics").text
-    assert "the_hosts_own 0.0" in text and "batchjobs_healthy" in text
-    assert "python_gc" not in text
+    public, private = Client(api.base).get("/metrics").text, api.get("/metrics").text
+    assert "the_hosts_own" not in public and "batchjobs_healthy" in public
+    assert "the_hosts_own 0.0" in private and "batchjobs_healthy" in private
+    assert "python_gc" not in private
+
+
+def test_a_short_token_is_for_loopback_alone():
+    server.resolve("127.0.0.1:0", SecretStr("short"))
+    server.resolve("0.0.0.0:0", SecretStr("x" * 16))
+    with pytest.raises(SettingsError, match="16 or more"):
+        server.resolve("0.0.0.0:0", SecretStr("x" * 15))
 
 
 def test_the_extra_is_needed_only_when_it_is_used():

@@ -4,7 +4,6 @@ import asyncio
 import importlib.util
 import os
 import pickle
-import random
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -17,6 +16,7 @@ from batchjobs.executors.dask.link import Link
 from batchjobs.executors.dask.pickling import dumps
 from batchjobs.jobs.guest import Invitation, Reply, Request
 from batchjobs.jobs.ports import UnreachableError, WorkerLostError
+from batchjobs.model.records import dice
 
 _STOP_POLL = 0.05
 
@@ -63,7 +63,7 @@ class Dask:
         threads = self.link.workers
         if not threads:
             raise UnreachableError
-        shuffled = random.sample(list(threads), len(threads))
+        shuffled = dice.sample(list(threads), len(threads))
         with self._lock:
             worker = min(shuffled, key=lambda worker: (self._actors[worker] + 1) / threads[worker])
             self._actors[worker] += 1

@@ -84,7 +84,7 @@ class Link:
 
         client: Any = Client
         self.client = client(
-            self._address or await self._local.address(),
+            **({"address": self._address} if self._address else await self._local.way_in()),
             timeout=_CONNECT_SECONDS,
             asynchronous=True,
             set_as_default=False,  # the program may use Dask for work of its own

@@ -20,10 +20,10 @@ _EXIT_SECONDS = 3.0
 class LocalCluster:
     def __init__(self) -> None:
         self._process: Any = None
-        self._address = ""
+        self._way_in: dict[str, Any] = {}
 
-    async def address(self) -> str:
-        """Start it, unless it is running."""
+    async def way_in(self) -> dict[str, Any]:
+        """The address and the keys that a client needs. It is started, unless it is running."""
         if self._process is None or not self._process.is_alive():
             self.close()
             self._pipe, theirs = SPAWN.Pipe()
@@ -34,11 +34,11 @@ class LocalCluster:
             while not self._pipe.poll():
                 await asyncio.sleep(_START_POLL)
             try:
-                self._address = self._pipe.recv()
+                self._way_in = self._pipe.recv()
             except EOFError:
                 self.close()
                 raise ChildProcessError(f"it ended as it started. {GUARD_ADVICE}") from None
-        return self._address
+        return self._way_in
 
     def close(self) -> None:
         process, self._process = self._process, None
@@ -58,6 +58,7 @@ def _serve(pipe: Any) -> None:
         tempfile.TemporaryDirectory(prefix="batchjobs-dask-") as folder,
         start(
             host="127.0.0.1",
+            security=True,  # or any user of this machine could have it run code
             n_workers=os.cpu_count() or 1,
             threads_per_worker=1,
             dashboard_address=None,
@@ -68,7 +69,7 @@ def _serve(pipe: Any) -> None:
         ) as cluster,
         contextlib.suppress(EOFError, OSError),
     ):
-        pipe.send(cluster.scheduler_address)
+        pipe.send({"address": cluster.scheduler_address, "security": cluster.security})
         pipe.recv()
 
 

@@ -8,16 +8,16 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validat
 
 from batchjobs.errors import OperationError
 from batchjobs.operations.run_commands import checked_data
+from batchjobs.triggers.sizes import DEEPEST
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
-_DEEPEST = 32
 _ARGUMENTS_OF_ADD_JOB = {"self", "job", "schedule", "key", "replace"}
 
 
 def storable(value: Any, path: tuple[object, ...] = ()) -> Any:
     """JSON can say things that a database cannot keep."""
-    if len(path) > _DEEPEST:
-        raise ValueError(f"is nested more than {_DEEPEST} deep")
+    if len(path) > DEEPEST:
+        raise ValueError(f"is nested more than {DEEPEST} deep")
     if isinstance(value, str) and _UNSTORABLE.search(value):
         where = f" at {'.'.join(map(str, path))}" if path else ""
         raise ValueError(f"has a NUL or half a surrogate pair{where}")
