@@ -10,9 +10,8 @@ import time
 from contextlib import chdir, closing
 from functools import partial
 
-from harness import check, describe_machine, measure, report
-
 from batchjobs import Cron, ScheduledJobsStarter, job
+from benchmarks.harness import check, describe_machine, measure, report
 
 JOBS, RUNS_EACH = 10_000, 100
 

@@ -5,6 +5,7 @@ import time
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from http.client import HTTPConnection
+from typing import Any
 
 from batchjobs import Cron, RunState, ScheduledJobsStarter, job
 from batchjobs.model.records import BatchState, PlannedBatch, Progress, RunRecord
@@ -102,9 +103,21 @@ def requests(run_id: str) -> dict[str, dict[str, tuple[str, str, int]]]:
     }
 
 
+def all_jobs() -> list[Any]:
+    return [job(dict, key, Cron(f"{n % 60} {n % 24} 1 1 *")) for n, key in enumerate(KEYS)]
+
+
+def restart(store: str) -> float:
+    jobs, began = all_jobs(), time.perf_counter()
+    with ScheduledJobsStarter.init("bench", jobs, settings={"settings": {"store": store}}) as again:
+        took = time.perf_counter() - began
+        check("the runs of a job", len(again.runs(KEYS[1])), RUNS_EACH)
+    return took * 1000
+
+
 def main(folder: str) -> None:
     store = f"sqlite:///{folder}/store.db"
-    jobs = [job(dict, key, Cron(f"{n % 60} {n % 24} 1 1 *")) for n, key in enumerate(KEYS)]
+    jobs = all_jobs()
     settings = {"settings": {"store": store, "http-address": 0, "http-token": TOKEN}}
     with ScheduledJobsStarter.init("bench", jobs, settings=settings, start=False) as scheduler:
         run_id = seed(store)
@@ -114,6 +127,7 @@ def main(folder: str) -> None:
         for title, group in requests(run_id).items():
             trials = {name: partial(get, address, *each) for name, each in group.items()}
             report(title, measure(trials))
+    report("A restart on that store, ms", measure({"init": partial(restart, store)}, rounds=3))
 
 
 if __name__ == "__main__":

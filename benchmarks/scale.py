@@ -120,6 +120,12 @@ def adding(count: int) -> float:
         return timed(count, lambda: len([scheduler.add_job(each) for each in crons(count)]))
 
 
+def on_demand(count: int) -> float:
+    with ScheduledJobsStarter.init("bench", [job(nothing)]) as scheduler:
+        runs = (scheduler.run_now("nothing").wait() for _ in range(count))
+        return timed(count, lambda: sum(run.state == "succeeded" for run in runs))
+
+
 def backfilling(count: int) -> float:
     hourly, now = job(nothing, schedule=Cron("0 * * * *")), datetime.now(UTC)
     with ScheduledJobsStarter.init("bench", [hourly]) as scheduler:
@@ -164,6 +170,7 @@ SIZED: dict[str, tuple[Callable[[int], float], int]] = {
     "a job in export()": (partial(with_jobs, exported), 10_000),
     "a job in load()": (loading, 10_000),
     "a call of add_job()": (adding, 1_000),
+    "a call of run_now() and wait()": (on_demand, 500),
     "a slot of a backfill": (backfilling, 1_000),
 }
 

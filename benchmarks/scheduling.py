@@ -69,11 +69,12 @@ def scheduled(side: str, offsets: list[float], every: int) -> Iterator[float]:
         scheduler.shutdown(wait=False)
 
 
-def burst(side: str, count: int = 1_000) -> float:
+def burst(side: str, count: int = 1_000, *, busy: bool = False) -> float:
+    """With `busy`, this thread computes meanwhile, as a web server's or a long job's would."""
     with scheduled(side, [0.0] * count, every=3600) as zero:
-        time.sleep(zero - time.time())
+        time.sleep(zero - time.time() - 0.1)
         while len(STARTS) < count:
-            time.sleep(0.05)
+            sum(range(1000)) if busy else time.sleep(0.05)
     harness.check("the jobs that ran", sorted(n for n, _ in STARTS), list(range(count)))
     return (max(at for _, at in STARTS) - zero) * 1000
 
@@ -158,6 +159,7 @@ def main() -> None:
     harness.describe_machine("apscheduler")
     for title, trial, digits in [
         ("ms until the last of 1,000 jobs due at once starts", burst, 0),
+        ("The same beside a busy thread", partial(burst, busy=True), 0),
         ("Lateness at 100 runs a second, p50, ms", partial(lateness, rate=100, percentile=50), 2),
         ("Lateness at 100 runs a second, p99, ms", partial(lateness, rate=100, percentile=99), 2),
         (f"ms to start with {CRON_JOBS:,} cron jobs", start_up, 0),
