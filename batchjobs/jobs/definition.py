@@ -97,7 +97,7 @@ def define_all(jobs: Iterable[object], *, added: bool = False) -> dict[str, JobD
 def define(job: object, *, added: bool = False) -> JobDefinition:
     notes: tuple[str, ...]
     if isinstance(job, FunctionJob):
-        _check_returns(job.__name__, job.call)
+        _check_returns(job.__name__, job.function)
         model, settings, notes = JobSettings, job.settings, ()
     elif isinstance(job, type) and issubclass(job, ScheduledJobActor):
         _check_hooks(job)

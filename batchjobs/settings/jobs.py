@@ -14,7 +14,7 @@ from batchjobs.triggers import Calendar, Cron, Interval, Once, Trigger
 from batchjobs.triggers.validation import normal_key
 
 CODE = "the job's code"
-_PLAIN = JobSettings()
+PLAIN = JobSettings()
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +70,7 @@ def validate_job(
             return None
     values = {key: value for key, value in table.values.items() if key not in (SCHEDULE, TRIGGERS)}
     is_plain = job.model is JobSettings and not values
-    settings = _PLAIN if is_plain else table.validate(job.model, values)
+    settings = PLAIN if is_plain else table.validate(job.model, values)
     overlap = build_overlap(table)
     triggers = MappingProxyType(build_triggers(table, job.schedule, time_zone, calendars))
     if table.faults or settings is None or overlap is None:

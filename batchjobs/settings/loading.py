@@ -14,7 +14,6 @@ from batchjobs.settings.layers import (
     FRAMEWORK,
     RESERVED,
     ROOT,
-    Fault,
     Part,
     Report,
 )
@@ -88,7 +87,7 @@ def with_jobs(
 
 def _admit(
     jobs: Mapping[str, Declared],
-    sections: Mapping[str, list[Part]],
+    sections: Mapping[str, tuple[Part, ...]],
     judge: Judge,
     report: Report,
     *,
@@ -117,5 +116,6 @@ def _by_key(declared: Sequence[Declared], report: Report) -> dict[str, Declared]
             report.fault("", f"{ROOT}.{key}", "is the key of two jobs; give one another key")
         else:
             jobs[key] = job
-        report.notes += [Fault("", "", note) for note in job.notes]
+        for note in job.notes:
+            report.note("", "", note)
     return jobs

@@ -29,9 +29,9 @@ _MOST_CANDIDATES = 500
 
 def sort_into_sections(
     layers: Iterable[Layer], job_keys: Collection[str], report: Report
-) -> dict[str, list[Part]]:
+) -> dict[str, tuple[Part, ...]]:
     """The parts of `settings`, of `defaults`, of `calendars` and of each job, lowest first."""
-    sections: dict[str, list[Part]] = {key: [] for key in (*RESERVED, *job_keys)}
+    sections: dict[str, tuple[Part, ...]] = dict.fromkeys((*RESERVED, *job_keys), ())
     by_variable = cache(lambda: {in_variable_names(key): key for key in sections})
     for layer in layers:
         report.faults += layer.report.faults
@@ -61,7 +61,7 @@ def sort_into_sections(
                     _mark_unread(layer, job_keys if key == DEFAULTS else [key], sections)
             elif key in sections:
                 part = Part(layer.source, key, values or {}, layer.rank, layer.is_remote)
-                sections[key].append(part)
+                sections[key] += (part,)
             else:
                 is_cheap = len(report.notes) < _MOST_HINTS and len(sections) < _MOST_CANDIDATES
                 hint = did_you_mean(key, sections) if is_cheap else ""
@@ -82,10 +82,10 @@ def _one_word(key: object) -> str:
     return normal_key(str(key)).replace("-", "")
 
 
-def _mark_unread(layer: Layer, keys: Iterable[str], sections: Mapping[str, list[Part]]) -> None:
+def _mark_unread(layer: Layer, keys: Iterable[str], sections: dict[str, tuple[Part, ...]]) -> None:
     """Only Consul's: a broken local layer stops the start."""
     for key in keys if layer.is_remote else ():
-        sections[key].append(Part(layer.source, key, {}, layer.rank, True, is_unread=True))
+        sections[key] += (Part(layer.source, key, {}, layer.rank, True, is_unread=True),)
 
 
 def _names_a_job(path: str, sections: Collection[str]) -> bool:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from batchjobs.settings.jobs import Declared, JobConfig, merge_job, validate_job
+from batchjobs.settings.jobs import PLAIN, Declared, JobConfig, merge_job, validate_job
 from batchjobs.settings.layers import Part, Report
 from batchjobs.settings.masking import Secrets
 from batchjobs.settings.merging import Table
@@ -108,6 +108,7 @@ class Judge:
         if config:
             for trigger in config.triggers.values():
                 self.secrets.find(trigger.data or None)
+        if config and config.settings is not PLAIN:
             fields = vars(config.settings)
             for name in fields.keys() - _NEVER_SECRET:
                 self.secrets.find({name: fields[name]} if fields[name] else None)

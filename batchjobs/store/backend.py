@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import Connection, Engine
 
 from batchjobs.errors import StoreError
+from batchjobs.store.connections import Connections
 from batchjobs.store.sql import Transaction
 
 DAMAGED = "Restore it from a backup, or move it away to start with an empty store."
@@ -25,7 +26,7 @@ class Backend(ABC):
     """Where the store is, fit to be shown."""
     reach: str
     """How far it coordinates."""
-    has_one_connection = False
+    connections: type[Connections] = Connections
     has_own_clock = False
     settles = False
     """Whether commits do not wait for the disk, unless they are durable."""

@@ -28,7 +28,9 @@ class Write:
 
     def of_all(self, dialect: Dialect) -> Any:
         # Even `app` is in the rows. With a constant to seek, SQLite might loop over the table.
-        row = func.json_each(bindparam("rows")).table_valued("value").c.value
+        each = func.json_each(bindparam("rows")).table_valued("value")
+        # The offset keeps the subquery apart, or a row would be written out anew for each column.
+        row = select(each.c.value).offset(0).subquery().c.value
         paths = {name: text(f"'$[{at}]'") for at, name in enumerate(self.names)}
         return self._build(dialect, {n: func.json_extract(row, p) for n, p in paths.items()}, True)
 

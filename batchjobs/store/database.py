@@ -2,11 +2,9 @@
 
 import contextlib
 import re
-import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 from sqlalchemy import Connection, inspect, select
 from sqlalchemy.exc import SQLAlchemyError
@@ -36,10 +34,7 @@ class Store:
         self._engine = self.backend.engine
         self._errors = (self._engine.dialect.loaded_dbapi.Error, SQLAlchemyError)
         self._compiler = Compiler(self._engine.dialect, app)
-        # Our own threads queue here; in the database they would sleep and try again.
-        self._write_lock = threading.Lock()
-        self._writer: Any = None
-        self._closed = False
+        self._connections = self.backend.connections(self._engine)
         self._unsettled = 0
         self._settled_at = 0.0
         self.on_unsettled: Callable[[], object] = lambda: None
@@ -59,10 +54,10 @@ class Store:
 
         `durable` is for a user's orders: work that a power cut forgets is redone, but they are not.
         """
-        with self._write_lock:
+        with self._connections.write_lock:
             try:
                 yield self._begin(exclusive, durable)
-                self._writer.commit()
+                self._connections.writer.commit()
                 self.trouble = None
                 self._unsettled += 1
                 if self._unsettled == _SETTLE_COMMITS:
@@ -76,25 +71,15 @@ class Store:
                 self.trouble = str(error) if isinstance(error, StoreError) else self.trouble
                 raise
             finally:
-                if self._closed:
-                    self._disconnect()
+                self._connections.writer_done()
 
     @contextlib.contextmanager
     def read(self) -> Iterator[Transaction]:
-        connection = None
-        with self._write_lock if self.backend.has_one_connection else contextlib.nullcontext():
-            try:
-                connection = self._engine.raw_connection()
+        try:
+            with self._connections.reader(self._errors) as connection:
                 yield Transaction(connection.cursor(), self._compiler, writing=False)
-            except self._errors as error:
-                if connection is not None and not self.backend.has_one_connection:
-                    connection.invalidate()
-                raise StoreError(self._explain(error)) from None
-            finally:
-                if connection is not None:
-                    if self._closed and not self.backend.has_one_connection:
-                        connection.invalidate()
-                    connection.close()
+        except self._errors as error:
+            raise StoreError(self._explain(error)) from None
 
     def settle(self) -> None:
         """Get recent commits onto the disk if it is time, so that no commit has to wait for it."""
@@ -111,41 +96,28 @@ class Store:
 
     def close(self) -> None:
         """Free the connections. History can still be read, on a connection for the occasion."""
-        self._closed = True
-        if self._write_lock.acquire(blocking=False):  # or else the writer does it
-            try:
-                self._disconnect()
-            finally:
-                self._write_lock.release()
-
-    def _disconnect(self) -> None:
-        if not self.backend.has_one_connection:
-            if self._writer is not None:
-                self._writer.close()
-                self._writer = None
-            self._engine.dispose()
+        self._connections.close()
 
     def _begin(self, exclusive: bool, durable: bool) -> Transaction:
-        was_open = self._writer is not None
-        self._writer = self._writer or self._engine.raw_connection()
+        connections = self._connections
+        was_open = connections.writer is not None
         try:
-            tx = Transaction(self._writer.cursor(), self._compiler, writing=True)
+            tx = Transaction(connections.open_writer().cursor(), self._compiler, writing=True)
             self.backend.begin(tx, exclusive=exclusive, durable=durable)
         except self._errors as error:
             self._roll_back(error)
-            if was_open and self._writer is None:  # it had died while idle
+            if was_open and connections.writer is None:  # it had died while idle
                 return self._begin(exclusive, durable)
             raise StoreError(self._explain(error)) from None
         return tx
 
     def _roll_back(self, error: BaseException) -> None:
-        if self._writer is not None:
+        if (writer := self._connections.writer) is not None:
             try:
-                self._writer.rollback()
-                self.backend.after_failure(self._writer, error, self.app)
+                writer.rollback()
+                self.backend.after_failure(writer, error, self.app)
             except self._errors:
-                self._writer.invalidate()
-                self._writer = None
+                self._connections.discard_writer()
 
     def _prepare(self, create: bool) -> None:
         try:

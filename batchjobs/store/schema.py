@@ -49,9 +49,9 @@ nodes = Table(
     _key("id"),
     _required("expires_at", BigInteger),  # by the database's clock
     _required("revision", BigInteger),
-    _required("jobs"),  # those that it offers to run
     Column("datacenter", Text),
     Column("problems", Text),  # so that they can be seen from the store alone
+    _required("jobs"),  # those that it offers to run; last, so that no poll reads past it
 )
 
 jobs = Table(

@@ -56,7 +56,8 @@ class Transaction:
         """In any order. A bool may come as a number."""
         if not self._compiler.prefers_json:
             return self.rows(query, **values)
-        return from_json(self.rows(_gathered(query), **values)[0][0])  # type: ignore[no-any-return]
+        ((text,),) = self.rows(_gathered(query), **values)
+        return from_json(text, cache_strings=False)  # type: ignore[no-any-return]
 
     def run_many(self, statement: Statement, rows: Sequence[dict[str, Any]]) -> int:
         if not rows:

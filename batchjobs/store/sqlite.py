@@ -4,7 +4,6 @@ import contextlib
 import os
 import sqlite3
 import time
-import weakref
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +11,7 @@ from sqlalchemy import Connection, QueuePool, StaticPool, create_engine
 
 from batchjobs.errors import StoreError
 from batchjobs.store.backend import DAMAGED, Backend, no_store
+from batchjobs.store.connections import Connections, FileConnections, OneConnection
 from batchjobs.store.sql import Transaction
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ _ADVICE = {
 class SqliteMemory(Backend):
     location = "memory"
     reach = "this scheduler alone, and nothing survives it"
-    has_one_connection = True
+    connections: type[Connections] = OneConnection
 
     def __init__(self, target: str = ":memory:", **pool: Any) -> None:
         if sqlite3.sqlite_version_info < (3, 33):
@@ -49,8 +49,6 @@ class SqliteMemory(Backend):
             pool_reset_on_return=None,
             **(pool or {"poolclass": StaticPool}),
         )
-        if self.has_one_connection:  # it outlives `close`, so that history can still be read
-            weakref.finalize(self, self.engine.dispose).atexit = False
 
     def lock_schema(self, connection: Connection) -> None:
         connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -69,7 +67,7 @@ class SqliteFile(SqliteMemory):
     """A node holds an OS lock on a file of its own, which only its death frees."""
 
     reach = "the processes on this machine"
-    has_one_connection = False
+    connections = FileConnections
     settles = True
     _was_durable = False
 
