@@ -65,6 +65,7 @@ class ScheduledJobsStarter:
         scheduler = Scheduler(node)
         try:
             _check_sendable(node)
+            _warn_of_a_twin(node)
             _publish_metrics(node, registry)
             follow_database_clock(node)
             _serve_http(scheduler, node, required=start)
@@ -134,6 +135,14 @@ def _check_sendable(node: Node) -> None:
         if settings.executor != "thread":
             key = definition.declared.key
             node.host.executors[settings.executor].check(key, definition.source, settings)
+
+
+def _warn_of_a_twin(node: Node) -> None:
+    if other := applications.of_module(node.store, (d.source for d in node.definitions.values())):
+        node.log.warning(
+            f"`batchjobs run` has run these jobs here as the application {other!r}, so under "
+            f"{node.store.app!r} they run a second time. Set application-name in the settings."
+        )
 
 
 def _publish_metrics(node: Node, registry: "CollectorRegistry | None") -> None:

@@ -1,6 +1,7 @@
 """`run`."""
 
 import contextlib
+import json
 import logging
 import signal
 from collections.abc import Iterator
@@ -49,23 +50,29 @@ def run(
                 )._wait_for(caught)
                 return
             with starter.for_single_run(name, jobs, once, bindings, given) as single:
-                handle = _run_once(single, once, read_data(data), caught)
-    following.conclude(single.run(handle.id), as_json)
+                handles = _run_once(single, once, read_data(data), caught)
+    runs = [single.run(handle.id) for handle in handles]
+    following.conclude(next((run for run in runs if run.state != "succeeded"), runs[-1]), as_json)
 
 
 def _run_once(
     single: "SingleRun", key: str, data: Any, caught: list[signal.Signals]
-) -> "RunHandle":
+) -> "list[RunHandle]":
     """A command that is given again after a crash finishes the same run, and starts no other."""
     from batchjobs import RunHandle
 
+    handles = []
     if left := single.resume_here(key):
         output.warn(f"Resuming run {left.id}, which was interrupted.")
-        _see_through(single, handle := RunHandle(single, left.id), caught)
-        if caught or left.data == (data or {}):
-            return handle
-    _see_through(single, handle := single.run_here(key, data), caught)
-    return handle
+        handles.append(RunHandle(single, left.id))
+        _see_through(single, handles[0], caught)
+        # As JSON, where 1 is not true.
+        asked, had = (json.dumps(each or {}, sort_keys=True) for each in (data, left.data))
+        if caught or asked == had:
+            return handles
+    handles.append(single.run_here(key, data))
+    _see_through(single, handles[-1], caught)
+    return handles
 
 
 def _check_application(name: str, jobs: "list[Job]", given: "WithOptions") -> None:

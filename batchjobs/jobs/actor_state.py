@@ -21,7 +21,7 @@ _OURS = frozenset(
         "actor_urn",
     }
 )
-_MAX_DEPTH = 6
+_MAX_DEPTH = 16
 
 
 def has_own_attributes(actor: Any) -> bool:
@@ -54,7 +54,7 @@ class ActorState:
             name: value
             for base in reversed(kind.__mro__)
             for name, value in vars(base).items()
-            if not name.startswith("__") and isinstance(value, list | dict | set | deque)
+            if not name.startswith("__") and self._parts(value) is not None
         }
         return {
             name: self._trace(value, _MAX_DEPTH, set(self._shared))

@@ -113,7 +113,7 @@ class BatchLoop:
         try:
             return self._codec.decode(batch.text)
         except Exception as error:
-            summary = Failure.of("decode", error, self._run.host.redact).summary
+            summary = Failure.of("decode", error, self._run.redact).summary
         return self._worker.fail_run(
             f"batch {batch.id} no longer fits the job's batch type. The plan is kept: deploy a "
             f"type that reads it, then retry the run. {summary}"
@@ -147,7 +147,7 @@ class BatchLoop:
         if result.kind == "wait":
             self._hold(batch, result)
             return True
-        reason = result.reason and storable(run.host.redact(result.reason))
+        reason = result.reason and storable(run.redact(result.reason))
         causes = [cause for cause in (reason, failure and failure.summary) if cause]
         batch.error = " after ".join(causes) or f"the job returned {result.kind}()"
         batch.attempts += 1
@@ -217,7 +217,7 @@ class BatchLoop:
         if batch.verdict == "success":
             return self._plan.succeed(batch)
         if not batch.text:
-            shown = self._run.host.redact(_repr(self._plan.in_memory[batch.index]))
+            shown = self._run.redact(_repr(self._plan.in_memory[batch.index]))
             batch.text = json.dumps(storable(shown, _LONGEST_SHOWN))
         dropped, limit = self._plan.drop(batch), self._run.settings.max_dropped
         if limit is not None and dropped >= limit:

@@ -195,7 +195,7 @@ class _Spool:
                 run.record.key, run.job.source, run.settings, self._in_memory
             )
         except UnsendableError as error:
-            self._worker.fail_run(run.host.redact(str(error)))
+            self._worker.fail_run(run.redact(str(error)))
 
     def _why_not_resumable(self, state_left: list[str]) -> str | None:
         if self._why_in_memory:

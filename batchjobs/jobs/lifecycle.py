@@ -96,7 +96,7 @@ class _Contained:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
         if error is not None and not isinstance(error, Halt):
-            failure = Failure.of("batchjobs", error, self._run.host.redact)
+            failure = Failure.of("batchjobs", error, self._run.redact)
             self._run.host.attempt_failed(self._run, failure, "the run fails")
             self._run.request_stop(Stop(RunState.FAILED, failure.summary, failure.traceback))
         return True

@@ -19,6 +19,7 @@ from batchjobs.jobs.worker import Worker
 from batchjobs.model.info import RunInfo, RunState
 from batchjobs.model.records import RunRecord
 from batchjobs.settings import JobSettings
+from batchjobs.settings.masking import Secrets
 
 if TYPE_CHECKING:
     from batchjobs.jobs.definition import JobDefinition
@@ -76,6 +77,16 @@ class LiveRun:
     def data(self) -> Mapping[str, Any]:
         merged = {**self.settings.data, **self._trigger_data, **self.record.data}
         return MappingProxyType(copy.deepcopy(merged))
+
+    def redact(self, text: str) -> str:
+        """Data that is given at run time is in no settings, so its secrets are found here."""
+        return self._secrets.redact(self.host.redact(text))
+
+    @functools.cached_property
+    def _secrets(self) -> Secrets:
+        secrets = Secrets()
+        secrets.find([self._trigger_data, self.record.data])
+        return secrets
 
     def start(self) -> None:
         if self.record.progress.failure:

@@ -69,7 +69,7 @@ class RemoteActor:
         if isinstance(error, UnreachableError | UnsendableError):
             self.close()
         if isinstance(error, UnsendableError):
-            worker.fail_run(worker.run.host.redact(str(error)))
+            worker.fail_run(worker.run.redact(str(error)))
         if isinstance(error, WorkerLostError):
             self._losses[hook] += 1
             if self._losses[hook] == _MAX_LOSSES:
@@ -89,7 +89,7 @@ class RemoteActor:
         for name, n in counts.items():
             worker.count(name, n)
         if isinstance(outcome, Failure):
-            redact, trace = worker.run.host.redact, outcome.traceback
+            redact, trace = worker.run.redact, outcome.traceback
             return Failure(hook, outcome.error, redact(outcome.summary), trace and redact(trace))
         # Of any other value only the name of its type came back, which is all that is reported.
         return outcome if isinstance(outcome, BatchResult | None) else type(outcome, (), {})()

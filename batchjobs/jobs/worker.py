@@ -105,7 +105,7 @@ class Worker:
         except Halt:
             raise
         except BaseException as error:
-            outcome = Failure.of(hook, error, self.run.host.redact)
+            outcome = Failure.of(hook, error, self.run.redact)
         finally:
             self._leave_user_code()
         if self._counts:
@@ -208,7 +208,7 @@ class Worker:
         self.run.idle_skips = 0
 
     def redact(self, text: str) -> str:
-        return self.run.host.redact(text)
+        return self.run.redact(text)
 
     def sleep(self, delay: timedelta) -> None:
         until = self._clock.uptime() + delay

@@ -1,7 +1,9 @@
-"""Which of a store's applications the command line means."""
+"""Which of a store's applications the command line means, and whether two are the same."""
 
+import sys
 from collections.abc import Iterable
 from contextlib import closing, suppress
+from pathlib import Path
 
 from batchjobs.errors import NotFoundError, SettingsError, StoreError
 from batchjobs.jobs.definition import Job
@@ -21,16 +23,24 @@ def named_or_only(snapshot: Snapshot) -> str:
 
 
 def of_script(name: str, jobs: Iterable[Job], settings: SettingsSource) -> str | None:
-    """The one that ran these jobs from `__main__`, if `name` is new and only a default."""
-    as_script = {f"__main__.{getattr(job, '__name__', '')}" for job in jobs}
+    """Another that ran these jobs from `__main__`, if `name` is only a default."""
+    paths = [f"__main__.{getattr(job, '__name__', '')}" for job in jobs]
     with suppress(SettingsError, StoreError):  # starting will say so; or there is no store yet
         snapshot = load_settings(name, [], settings, has_code=False)
-        found = [] if _named(snapshot) else _in_store(snapshot)[1]
-        for other in () if name in found else found:
-            with _opened(snapshot, other) as store, store.read() as tx:
-                if not as_script.isdisjoint(catalog.code_paths(tx).values()):
-                    return other
+        if not _named(snapshot):
+            with _opened(snapshot, name) as store, store.read() as tx:
+                return catalog.other_application_with(tx, paths)
     return None
+
+
+def of_module(store: Store, jobs: Iterable[Job]) -> str | None:
+    """Another that ran this script's jobs by importing it, as `batchjobs run` does."""
+    script = Path(getattr(sys.modules["__main__"], "__file__", None) or "").stem
+    paths = [f"{script}.{job.__name__}" for job in jobs if job.__module__ == "__main__"]
+    if not paths:
+        return None
+    with store.read() as tx:
+        return catalog.other_application_with(tx, paths)
 
 
 def _named(snapshot: Snapshot) -> str | None:

@@ -145,7 +145,7 @@ def checked_data(data: Mapping[str, Any] | None, name: str = "data") -> dict[str
     except ValueError as error:
         raise OperationError(f"The {name} cannot be stored ({error}).") from None
     if size > MAX_DATA_BYTES:
-        raise OperationError(f"The {name} is over 1 MB as JSON. Pass a reference to it instead.")
+        raise OperationError(f"The {name} would take over 1 MB as JSON. Pass a reference instead.")
     return checked
 
 

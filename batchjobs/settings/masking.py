@@ -90,7 +90,7 @@ class Secrets:
         """With the forms that it takes when an error quotes it."""
         if (secret := secret.strip()) and secret not in self._texts:
             raw = secret.encode(errors="replace")
-            quoted = (repr(secret)[1:-1], repr(raw)[2:-1], json.dumps(secret)[1:-1])
+            quoted = (*(show(secret)[1:-1] for show in (repr, ascii, json.dumps)), repr(raw)[2:-1])
             self._texts.update((secret, *quoted, quote(raw), quote(raw, safe=""), quote_plus(raw)))
 
 

@@ -26,7 +26,10 @@ class Rate(str):
                 rate.per_second = count / period.total_seconds()
                 if rate.per_second > 1e-9:
                     return rate
-        raise ValueError(f'should be a rate such as "100/s" or "5/minute", not {shown(text)}')
+        limit = ", of at most nine digits" if re.search(r"\d{10}", rate) else ""
+        raise ValueError(
+            f'should be a rate such as "100/s" or "5/minute"{limit}, not {shown(text)}'
+        )
 
 
 RateLimit = Annotated[Rate, PlainValidator(lambda text: Rate(text)), PlainSerializer(str)]

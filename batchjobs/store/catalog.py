@@ -30,6 +30,9 @@ _ALL_DEFINITIONS = select(jobs.c.job, jobs.c.key, jobs.c.definition, jobs.c.remo
 )
 _DEFINITIONS = _ALL_DEFINITIONS.where(among(jobs.c.job, "jobs"))
 _CODE = select(jobs.c.job, jobs.c.code).where(*matching(jobs, "app"), jobs.c.code.is_not(None))
+_OTHER_APP = select(jobs.c.app).where(
+    jobs.c.app != bindparam("app"), among(jobs.c.code, "paths"), jobs.c.removed == false()
+)
 _FORGET = delete(jobs).where(
     *matching(jobs, "app"),
     among(jobs.c.job, "jobs"),
@@ -64,6 +67,11 @@ def definitions(tx: Transaction, wanted: Iterable[str] | None) -> Iterator[Row]:
 def code_paths(tx: Transaction) -> dict[str, str]:
     """The jobs that some program has registered."""
     return dict(tx.rows(_CODE))
+
+
+def other_application_with(tx: Transaction, paths: Iterable[str]) -> str | None:
+    """One that has registered any of this code."""
+    return next((app for (app,) in tx.rows(_OTHER_APP, paths=listed(paths))), None)
 
 
 def forget_removed(tx: Transaction, wanted: Iterable[str]) -> None:

@@ -71,7 +71,7 @@ class Trigger(Value):
     repeat: int | None = Field(default=None, ge=0, lt=2**62)
     misfire: Misfire = "fire-once"
     misfire_threshold: Duration = timedelta(seconds=60)
-    priority: int = Field(default=5, gt=-(2**31), lt=2**31)
+    priority: int = Field(default=5, ge=-(2**31), lt=2**31)
     jitter: Duration = timedelta(0)
     calendar: Calendar | str | None = None
     on_excluded: OnExcluded = "skip"

@@ -50,7 +50,9 @@ def parse_duration(value: object) -> timedelta:
         if value > LONGEST:
             raise ScheduleError(f"a duration can be at most {LONGEST.days:,} days")
         return value
-    if isinstance(value, str | int | float) and len(str(value)) <= _LONGEST_TEXT:
+    if isinstance(value, str | int | float):
+        if len(str(value)) > _LONGEST_TEXT:
+            raise ScheduleError(f"a duration can have at most {_LONGEST_TEXT} characters")
         return _parse_text(str(value))
     raise ScheduleError(f"should be a duration {_EXAMPLES}, not {shown(value)}")
 

@@ -1,6 +1,7 @@
 """Puts the ASGI app together."""
 
 from fastapi import FastAPI
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from batchjobs.errors import SettingsError
 from batchjobs.scheduler import Scheduler
@@ -34,12 +35,14 @@ def create_app(scheduler: Scheduler, *, token: str | None = None) -> FastAPI:
         docs_url=None,  # these two load scripts from a CDN
         redoc_url=None,
         redirect_slashes=False,
-        max_body_size=MAX_BODY_BYTES,
         generate_unique_id_function=lambda route: route.name,
         exception_handlers=failures.HANDLERS,
     )
     app.state.site = Site(scheduler, node, Credentials(token))
-    app.add_middleware(Guard, public={"/metrics", "/healthz", *assets.PATHS})
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES)
+    app.add_middleware(
+        Guard, public={"/metrics", "/healthz", *assets.PATHS}, most_bytes=MAX_BODY_BYTES
+    )
     for router in (api.router, probes.router, session.router, pages.router, assets.router):
         app.include_router(router)
     return app

@@ -24,9 +24,10 @@ _HEADERS = {
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, public: Container[str]) -> None:
+    def __init__(self, app: ASGIApp, public: Container[str], most_bytes: int) -> None:
         self._app = app
         self._public = public
+        self._most_bytes = most_bytes
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -49,4 +50,8 @@ class Guard:
         # Signing out must work for a browser that has lost its proof.
         if not (looking or path_of(request) == "/session" or session.may_act(request)):
             return failures.answer(request, 403, "The cookie alone cannot act. Sign in again.")
+        # The next layer would refuse it too, but in plain text and without naming the limit.
+        length = request.headers.get("content-length", "")
+        if length.isdecimal() and int(length) > self._most_bytes:
+            return failures.answer(request, 413, f"The body is over {self._most_bytes:,} bytes.")
         return None

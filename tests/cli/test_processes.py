@@ -130,4 +130,18 @@ def test_a_script_is_not_run_again_under_its_modules_name(cli, write):
     assert "--app office" in cli("run", "copying", "--once", "copy", code=2).stderr
     cli("run", "copying", "--once", "copy", "--app", "office")
     cli("run", "copying", "--once", "copy", "--app", "copying")
-    cli("run", "copying", "--once", "copy")
+    cli("run", "copying", "--once", "copy", code=2)
+    again = subprocess.run(
+        [sys.executable, "copying.py"], capture_output=True, text=True, timeout=60
+    )
+    assert "they run a second time" in again.stderr
+
+
+def test_a_resumed_run_that_fails_is_not_hidden_by_the_next(cli, write):
+    failing = "assert self.run.data['n'] is True or batch < 3"
+    write("copying.py", CRASHER.replace('self.run.log.info("copying %s", batch)', failing))
+    write("settings/settings.toml", "scheduledjobs.copy.retries = 0")
+    with command("run", "copying", "--once", "copy", "--data", '{"n": 1}') as first:
+        assert first.wait(60) == 9
+    cli("run", "copying", "--once", "copy", "--data", '{"n": true}', code=1)
+    assert [run["state"] for run in cli.json("runs")] == ["succeeded", "failed"]

@@ -163,3 +163,16 @@ def test_a_jobs_own_log_has_no_secret(start, caplog):
     assert "t0p-value" not in caplog.text
     assert "sending ***" in caplog.text and "KeyError: '***'" in caplog.text
     assert caplog.records[1].msg == "plain %s"
+
+
+def test_a_secret_in_data_that_is_given_at_run_time(start, clock, caplog):
+    def leak():
+        current_run().log.warning("%a", dict(current_run().data))
+        raise ValueError(current_run().data["password"])
+
+    scheduler = start(job(leak), retries=0)
+    scheduler.run_now("leak", {"password": "hunter-é"}).wait(30)
+    scheduler.add_trigger("leak", Interval("1 day", data={"password": "hunter-3"}))
+    clock.advance()
+    assert [run.reason for run in scheduler.runs()] == ["execute failed: ValueError: ***"] * 2
+    assert "hunter" not in caplog.text

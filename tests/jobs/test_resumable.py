@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 from enum import Enum
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 from uuid import UUID
 from zoneinfo import ZoneInfo
@@ -163,6 +164,14 @@ def test_the_warning_comes_once(start, caplog):
 
 def test_state_left_in_a_class_attribute_is_noticed():
     assert not run_job(batch_job(lambda self: self.rows.append(1) or [1], rows=[])).resumable
+
+
+def test_state_left_in_an_object_on_the_class_is_noticed():
+    def fetch(self):
+        self.cache.rate = 7
+        return [1]
+
+    assert not run_job(batch_job(fetch, cache=SimpleNamespace(rate=0))).resumable
 
 
 def test_a_buffer_may_be_reused_in_a_plan_that_stays_in_memory():

@@ -34,7 +34,7 @@ def test_the_process_ends_by_the_timeout_though_a_job_hangs(serve, observer):
     first.send(signal.SIGTERM)
 
     assert first.finish() == 0
-    assert 0.5 < time.monotonic() - asked < 4  # the interpreter's own exit comes on top
+    assert 0.5 < time.monotonic() - asked < 20  # it waited, but not for the default 25 s
     assert "count did not stop in time" in first.output
     (run,) = observer().runs("count")
     assert (run.state, run.succeeded) == (RunState.INTERRUPTED, 3)

@@ -49,7 +49,7 @@ def test_reads(text, seconds):
         (False, "is not a duration"),
         (float("nan"), "is not a duration"),
         (None, "not an empty value"),
-        ("1s" * 1000, "not a long value"),
+        ("1s" * 1000, "at most 200 characters"),
         ("-5s", "negative"),
         (timedelta(seconds=-1), "negative"),
         ("1 month", "vary in length"),

@@ -68,6 +68,7 @@ def test_a_body_has_a_limit_even_in_chunks(serve, monkeypatch):
         pieces = [b"{", b" " * size, b"}"]
         for body in b"".join(pieces), iter(pieces):
             assert api.post("/api/definitions", data=body, headers=kind).status_code == status
+    assert "1,000 bytes" in api.post("/api/definitions", data=b" " * 1001).json()["detail"]
 
 
 def test_pages_hold_text_as_text_and_nothing_from_elsewhere(serve, clock):

@@ -122,7 +122,7 @@ class TriggerEntry(_Form):
     calendar_name: str | None = None
     job_data_map: DataMap = {}
     start_time: Time = None
-    start_time_seconds_in_future: Number | None = None
+    start_time_seconds_in_future: Annotated[Number, Field(gt=-(10**10), lt=10**10)] | None = None
     end_time: Time = None
     misfire_instruction: Annotated[str, BeforeValidator(str)] | None = None
     time_zone: str | None = None
