@@ -64,6 +64,8 @@ class Task:
         """For one thread to call, once."""
         while not self._running.acquire(timeout=_CLOSED_POLL):
             if self._loop.is_closed():
+                if not self._begun and asyncio.iscoroutine(self._awaitable):
+                    self._awaitable.close()  # or Python would warn that it was never awaited
                 raise RuntimeError("The event loop was closed before the scheduler was shut down.")
         if self._error is not None:
             raise self._error

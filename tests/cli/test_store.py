@@ -117,7 +117,7 @@ def test_status_tells_of_a_kill_switch_and_of_refused_settings(cli, write, store
         assert "retrys" in cli("status", code=1).stdout
         write("settings/settings.toml", "scheduledjobs.fine.retries = 1")
         eventually(lambda: not scheduler.nodes()[0].problems)
-        assert " off " not in cli("status").stdout
+        eventually(lambda: " off " not in cli("status").stdout)
 
 
 def test_a_broken_settings_file_leaves_a_way_to_stop_jobs(cli, write, node, store_url):

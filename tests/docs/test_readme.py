@@ -47,7 +47,11 @@ def test_the_job_runs_and_stops_cleanly(tmp_path):
     with running(tmp_path) as process:
         assert read_through(process, OUTPUT[-1]) == OUTPUT
         process.terminate()
-        assert process.stdout.read() == ""
+        # It speaks only if the run's end has yet to be recorded.
+        assert process.stdout.read() in (
+            "",
+            "Got SIGTERM; shutting down. Send it again to stop now.\n",
+        )
         assert process.wait() == 0
     assert (tmp_path / ".batchjobs" / "store.db").exists()
 
