@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from functools import partial
@@ -93,7 +94,13 @@ def plan(kind: type, count: int) -> float:
 
 
 def starting(count: int) -> float:
-    return timed(count, lambda: len(ScheduledJobsStarter.init("bench", crons(count)).overview()))
+    with ExitStack() as stack:
+
+        def work() -> int:
+            scheduler = stack.enter_context(ScheduledJobsStarter.init("bench", crons(count)))
+            return len(scheduler.overview())
+
+        return timed(count, work)
 
 
 def with_jobs(operation: Callable[[Scheduler], Any], count: int) -> float:
