@@ -109,9 +109,8 @@ class _Formatter(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         fields = vars(record)
         # Our own lines name their run already.
-        is_in_job = fields["run"] != "-" and record.name != "batchjobs.{application}".format_map(
-            fields
-        )
+        is_ours = record.name == f"batchjobs.{fields['application']}"
+        is_in_job = fields["run"] != "-" and not is_ours
         where = "{job} [{run}] attempt {attempt}: ".format_map(fields) if is_in_job else ""
         return f"{self.formatTime(record)} {record.levelname} {where}{record.message}"
 

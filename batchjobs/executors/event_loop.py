@@ -27,7 +27,8 @@ class EventLoop:
             self._arrivals.append(task)
             is_first = len(self._arrivals) == 1
         if is_first:  # waking the loop is a system call, so those that follow share this one
-            self._loop.call_soon_threadsafe(self._start_arrivals)
+            with contextlib.suppress(RuntimeError):  # the loop is closed, which `result` says
+                self._loop.call_soon_threadsafe(self._start_arrivals)
         return task
 
     def _start_arrivals(self) -> None:
