@@ -1,7 +1,9 @@
 """Small jobs and readers that many tests share."""
 
+import contextlib
 import os
 import signal
+import subprocess
 import time
 from datetime import UTC, datetime, timedelta
 
@@ -47,6 +49,17 @@ def states(scheduler, key):
 
 def fail(error):
     raise error
+
+
+@contextlib.contextmanager
+def running(command, **options):
+    """A process that is killed on the way out. By default all its output is on `stdout`."""
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT} | options
+    with subprocess.Popen(command, text=True, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 def freeze(pid):

@@ -12,7 +12,9 @@ def job_summaries(store: Store) -> list[JobSummary]:
     with store.read() as tx:
         rows, all_paused = overview.all_jobs(tx, last_runs=True), catalog.app_state(tx)[1]
         slots, unfinished = overview.slots(tx), overview.unfinished(tx)
-        switches = _switches(store, tx)
+        offers = _live_offers(store, tx)
+    switched_on = {job for offer in offers for job, is_on in offer.items() if is_on}
+    switched_off = {job for offer in offers for job in offer} - switched_on
     summaries = []
     for job, key, paused, cancelled, run_id, state, reason, started, ended in rows:
         running, waiting = unfinished.get(job, (0, 0))
@@ -29,7 +31,7 @@ def job_summaries(store: Store) -> list[JobSummary]:
                 RunState(state) if state else None,
                 reason,
                 instant(ended or started),
-                not switches.get(job, True),
+                job in switched_off,
             )
         )
     return summaries
@@ -62,10 +64,9 @@ def nodes(store: Store, key: str | None = None) -> list[NodeInfo]:
 def neglect(store: Store) -> list[str]:
     """Why work would not start, in sentences: there is no node for it."""
     with store.read() as tx:
-        peers, offers, unfinished = leases.peers(tx), leases.offers(tx), overview.unfinished(tx)
+        alive, unfinished = _live_offers(store, tx), overview.unfinished(tx)
         has_jobs = bool(catalog.keys(tx))
-    alive = [peer.id for peer in peers if _is_alive(store, peer)]
-    offered = {job for node in alive for job in offers.get(node, ())}
+    offered = {job for offer in alive for job in offer}
     if not alive:
         return ["No node is alive, so nothing runs."]
     if has_jobs and not offered:
@@ -76,13 +77,10 @@ def neglect(store: Store) -> list[str]:
     return [f"Runs of {job} wait, and no node offers to run it." for job in stranded[:20]]
 
 
-def _switches(store: Store, tx: Transaction) -> dict[str, bool]:
-    """For each job that a live node has, whether any has it switched on."""
-    offers, switches = leases.offers(tx), dict[str, bool]()
-    for peer in leases.peers(tx):
-        for job, is_on in offers.get(peer.id, {}).items() if _is_alive(store, peer) else ():
-            switches[job] = is_on or switches.get(job, False)
-    return switches
+def _live_offers(store: Store, tx: Transaction) -> list[dict[str, bool]]:
+    """For each live node, the jobs that it has and whether each is switched on."""
+    peers, offers = leases.peers(tx), leases.offers(tx)
+    return [offers.get(peer.id, {}) for peer in peers if _is_alive(store, peer)]
 
 
 def _is_alive(store: Store, peer: leases.Peer) -> bool:

@@ -9,11 +9,11 @@ from typing import Annotated
 from pydantic import BeforeValidator, PlainSerializer
 
 from batchjobs.errors import ScheduleError
+from batchjobs.triggers.spans import TICK
 from batchjobs.triggers.validation import did_you_mean, shown
 
 LONGEST = timedelta(days=36_500)
 _LONGEST_TEXT = 200
-_MICROSECOND = timedelta(microseconds=1)
 
 # Each unit's length in microseconds, and its short names.
 _UNITS = {
@@ -59,7 +59,7 @@ def parse_duration(value: object) -> timedelta:
 
 def format_duration(duration: timedelta) -> str:
     """Words that `parse_duration` reads back exactly, such as "1 hour 30 minutes"."""
-    rest = abs(duration) // _MICROSECOND
+    rest = abs(duration) // TICK
     terms = []
     for unit, (length, _) in _UNITS.items():
         if unit != "week" and rest >= length:
@@ -105,7 +105,7 @@ def _add_up(terms: list[tuple[str, str]]) -> int:
             raise ValueError("should name each unit once, the largest first")
         previous = _LENGTHS[unit]
         total += Fraction(number) * _LENGTHS[unit]
-    if total > LONGEST // _MICROSECOND:
+    if total > LONGEST // TICK:
         raise ValueError(f"is too long; a duration can be at most {LONGEST.days:,} days")
     if 0 < total < 1:
         raise ValueError("is shorter than a microsecond")

@@ -12,17 +12,11 @@ from pathlib import Path
 import pytest
 
 import batchjobs
+from tests.support import running
 
 
-@contextlib.contextmanager
-def command(*arguments, **streams):
-    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
-    line = [sys.executable, "-m", "batchjobs", *arguments]
-    with subprocess.Popen(line, text=True, **streams) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
+def command(*arguments, stderr=subprocess.PIPE, **streams):
+    return running([sys.executable, "-m", "batchjobs", *arguments], stderr=stderr, **streams)
 
 
 def test_a_second_process_controls_a_running_scheduler(cli, shop):

@@ -1,33 +1,22 @@
 """The README's job, run as its reader would run it."""
 
-import contextlib
 import os
 import re
-import subprocess
 import sys
 from pathlib import Path
+
+from tests.support import running
 
 ROOT = Path(__file__).parents[2]
 JOB = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)[0]
 OUTPUT = [f"reminded {[first, first + 1, first + 2]}\n" for first in range(1, 31, 3)]
 
 
-@contextlib.contextmanager
-def running(folder):
+def readme_job(folder):
     (folder / "reminders.py").write_text(JOB)
     env = {name: value for name, value in os.environ.items() if not name.startswith("BATCHJOBS_")}
-    with subprocess.Popen(
-        [sys.executable, "-u", "reminders.py"],
-        cwd=folder,
-        env={**env, "PYTHONPATH": str(ROOT)},
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-    ) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
+    command = [sys.executable, "-u", "reminders.py"]
+    return running(command, cwd=folder, env={**env, "PYTHONPATH": str(ROOT)})
 
 
 def read_through(process, last):
@@ -44,7 +33,7 @@ def test_the_job_has_at_most_25_lines():
 
 
 def test_the_job_runs_and_stops_cleanly(tmp_path):
-    with running(tmp_path) as process:
+    with readme_job(tmp_path) as process:
         assert read_through(process, OUTPUT[-1]) == OUTPUT
         process.terminate()
         # It speaks only if the run's end has yet to be recorded.
@@ -57,12 +46,12 @@ def test_the_job_runs_and_stops_cleanly(tmp_path):
 
 
 def test_killed_halfway_it_finishes_the_same_run(tmp_path):
-    with running(tmp_path) as process:
+    with readme_job(tmp_path) as process:
         before = read_through(process, OUTPUT[2])
         process.kill()
         # Unbuffered, print() writes in pieces, so the kill may cut a line short.
         before += [line for line in process.stdout if line.endswith("\n")]
-    with running(tmp_path) as process:
+    with readme_job(tmp_path) as process:
         after = read_through(process, OUTPUT[-1])
 
     assert OUTPUT in (before + after, before + after[1:])

@@ -3,7 +3,6 @@
 It needs a package index, so its name keeps it out of `make test`.
 """
 
-import contextlib
 import os
 import re
 import shlex
@@ -12,6 +11,8 @@ import sys
 from pathlib import Path
 
 import pytest
+
+from tests.support import running
 
 ROOT = Path(__file__).parents[2]
 README_JOB = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)[0]
@@ -43,20 +44,9 @@ class Venv:
         self.bin = folder / "bin"
         self.run("pip", "install", "--no-compile", requirement)
 
-    @contextlib.contextmanager
     def running(self, program, *arguments, cwd=None):
-        with subprocess.Popen(
-            [self.bin / program, *arguments],
-            cwd=cwd,
-            env={**os.environ, "PYTHONPATH": "", "PYTHONUNBUFFERED": "1"},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        ) as process:
-            try:
-                yield process
-            finally:
-                process.kill()
+        env = {**os.environ, "PYTHONPATH": "", "PYTHONUNBUFFERED": "1"}
+        return running([self.bin / program, *arguments], cwd=cwd, env=env)
 
     def run(self, *command, cwd=None, status=0):
         with self.running(*command, cwd=cwd) as process:
