@@ -8,7 +8,6 @@ import types
 import typing
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from datetime import timedelta
 from typing import Any, TypeAlias
 
 from batchjobs.errors import JobError
@@ -17,7 +16,7 @@ from batchjobs.jobs.batch_actor import BatchProcessActor
 from batchjobs.jobs.codec import Codec
 from batchjobs.jobs.function import FunctionActor, FunctionJob
 from batchjobs.settings import Declared, JobSettings, normal_key
-from batchjobs.settings.models import Overlap
+from batchjobs.settings.attributes import near_misses, settings_among
 from batchjobs.triggers import Trigger
 from batchjobs.triggers.sizes import LONGEST_NAME
 
@@ -26,7 +25,6 @@ Job: TypeAlias = type[ScheduledJobActor[Any, Any]] | FunctionJob[..., Any]
 _PART = f"[^/]{{1,{LONGEST_NAME}}}"
 _KEY = re.compile(rf"(?!\.+$)(?:{_PART}/)?{_PART}")  # a URL cannot hold "." or ".."
 _OUR_BASES = frozenset(BatchProcessActor.__mro__)
-_SETTINGS = {*JobSettings.model_fields, *Overlap.model_fields} - {"data"}
 _CALLED_ONCE = (
     *("create", "on_start", "execute", "process_batch", "batch_recover", "commit_batch"),
     *("on_run_end", "on_stop"),
@@ -101,7 +99,10 @@ def define(job: object, *, added: bool = False) -> JobDefinition:
         model, settings, notes = JobSettings, job.settings, ()
     elif isinstance(job, type) and issubclass(job, ScheduledJobActor):
         _check_hooks(job)
-        model, settings, notes = _settings_model(job), {}, tuple(_idle_attributes(job))
+        model = _settings_model(job)
+        members = {n: v for n, v in _own_members(job).items() if n not in ("key", "schedule")}
+        settings = settings_among(members, model)
+        notes = tuple(_idle_attributes(job, members, model))
     else:
         raise JobError(
             f"{job!r} is not a job. Pass a subclass of BatchProcessActor or ScheduledJobActor "
@@ -131,14 +132,15 @@ def _own_members(actor: type) -> dict[str, Any]:
     return {name: value for base in bases for name, value in vars(base).items()}
 
 
-def _idle_attributes(actor: type[ScheduledJobActor[Any, Any]]) -> Iterator[str]:
-    """Those that look like settings. The class may have a use of its own for them."""
-    for name, value in _own_members(actor).items():
-        where = f"{actor.__name__}.{name} has no effect on the job"
+def _idle_attributes(
+    actor: type[ScheduledJobActor[Any, Any]], members: dict[str, Any], model: type[JobSettings]
+) -> Iterator[str]:
+    """Those that look like a setting or a schedule. The class may have its own use for them."""
+    advice = dict(near_misses(members, model))
+    for name, value in members.items():
         if isinstance(value, Trigger) and actor.schedule is None:
-            yield f"{where}; did you mean `schedule`?"
-        elif name in _SETTINGS and isinstance(value, str | int | float | timedelta):
-            yield f"{where}; set it in a settings file or a BatchSettings class"
+            advice[name] = "did you mean `schedule`?"
+    return (f"{actor.__name__}.{n} has no effect on the job; {text}" for n, text in advice.items())
 
 
 def _check_hooks(actor: type[ScheduledJobActor[Any, Any]]) -> None:

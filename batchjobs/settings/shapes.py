@@ -93,6 +93,9 @@ class Shape:
         entry = self.entries.get(normal_key(name))
         return entry.shape if entry else UNTYPED
 
+    def takes(self, cls: type) -> bool:
+        return self.is_untyped or any(each in cls.__mro__ for each in self._classes)
+
     def _arguments_of(self, base: type, but_not: tuple[type, ...] = ()) -> list[tuple[Any, ...]]:
         return [
             get_args(member) or (Any,)

@@ -1,4 +1,6 @@
 from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
 from typing import Generic, TypeVar
 
 import pykka
@@ -141,11 +143,107 @@ def test_create_and_an_init_that_forgets_super():
     assert pykka.ActorRegistry.get_by_class(Custom) == []
 
 
+class Export(BatchSettings):
+    page_size: int = 100
+    retries: int = 5
+    folder: Path = Path("out")
+    limit: int | None = 10
+    bucket: str = "reports"
+    key: str = "its own"
+
+
+def settings_of(**members):
+    class Base(ScheduledJobActor[Export]):
+        def execute(self):
+            self.bindings.append(self.settings)
+
+    seen = []
+    run_job(type("Work", (Base,), members), seen)
+    return seen[0]
+
+
+def test_no_retries_on_the_class_is_one_attempt():
+    attempts = []
+
+    class Careful:
+        retries = 0
+
+    class Pay(Careful, Plain):
+        def execute(self):
+            attempts.append(1)
+            raise OSError
+
+    assert (run_job(Pay).state, len(attempts)) == ("failed", 1)
+    run_job(type("Twice", (Pay,), {"retries": 1, "retry_delay": 0}))
+    assert len(attempts) == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "written", "value"),
+    [
+        ("retries", 0, 0),
+        ("run_timeout", "90 minutes", timedelta(minutes=90)),
+        ("retry_delay", timedelta(0), timedelta(0)),
+        ("max_plan_megabytes", None, None),
+        ("on_failure", "block", "block"),
+        ("data", {"region": "eu"}, {"region": "eu"}),
+        ("page_size", 7, 7),
+        ("folder", Path("/srv"), Path("/srv")),
+        ("limit", None, None),
+    ],
+)
+def test_any_setting_may_be_an_attribute(name, written, value):
+    assert getattr(settings_of(**{name: written}), name) == value
+
+
+def test_an_attribute_is_only_a_default(start, monkeypatch):
+    monkeypatch.setenv("BATCHJOBS_WORK__CONCURRENCY", "3")
+    work = batch_job([], retries=0, concurrency=2, max_dropped=1, job_dedup_strategy="enqueue")
+    scheduler = start(work, tables={"work": {"retries": 9}})
+    scheduler.add_job(work, key="copy", max_dropped=4)
+    names = ("retries", "concurrency", "max-dropped", "schedule.job-dedup-strategy")
+    for key, values in {"work": [9, 3, 1, "enqueue"], "copy": [0, 2, 4, "enqueue"]}.items():
+        assert [scheduler.settings(key)[f"{key}.{name}"].value for name in names] == values
+
+
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [
+        ({"retries": -1}, "retries: cannot be negative"),
+        ({"retries": None}, "retries: should be a whole number"),
+        ({"retries": [1, 5]}, "retries: should be a whole number"),
+        ({"run_timeout": 30}, "run-timeout: .*unit"),
+        ({"executor": "fork"}, "executor: should be 'thread'"),
+        ({"page_size": "many"}, "page-size: should be a whole number"),
+    ],
+)
+def test_a_bad_attribute_is_refused(members, message):
+    with pytest.raises(SettingsError, match=f"the job's code: scheduledjobs.work.{message}"):
+        settings_of(**members)
+
+
+@pytest.mark.parametrize(
+    "members",
+    [
+        {"executor": None, "data": None, "bucket": None},
+        {"executor": object(), "data": [1], "rate_limit": object(), "bucket": object()},
+        {"recover": lambda self: None, "retries": property(lambda self: 0)},
+        {"key": "work", "RETRIES": 0, "_retries": 0},
+    ],
+)
+def test_what_a_class_keeps_for_itself_is_no_setting(members):
+    assert settings_of(**members) == Export()
+
+
 def test_attributes_that_look_like_settings_are_pointed_out(start, caplog):
-    start(batch_job([], retries=0, shedule=Interval("1 day"), data=[1], executor=object()))
-    assert [record.message.split()[0] for record in caplog.records] == [
-        "Work.retries",
-        "Work.shedule",
+    idle = {"retrys": 0, "cron": "@daily", "run_timeout": object(), "shedule": Interval("1 day")}
+    own = {"retried": 0, "batch_size": 5, "data": [1], "executor": object(), "RETRIES": 1}
+    start(batch_job([], lambda self, batch: self.retried, max_dropped=1, **idle, **own))
+    assert [r.message.replace(" has no effect on the job", "") for r in caplog.records] == [
+        "Work.retrys; did you mean `retries`?",
+        "Work.cron; give it to the trigger in `schedule`",
+        "Work.run_timeout; that setting takes no value of the type object",
+        "Work.shedule; did you mean `schedule`?",
     ]
 
 
