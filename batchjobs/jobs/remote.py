@@ -72,8 +72,10 @@ class RemoteActor:
             worker.fail_run(worker.run.redact(str(error)))
         if isinstance(error, WorkerLostError):
             self._losses[hook] += 1
-            if self._losses[hook] == _MAX_LOSSES:
-                why = f"{_MAX_LOSSES} workers in a row were lost during it; the last was {error}"
+            # A failed on_start fails the run, so it gets no fewer tries than a batch would.
+            tries = worker.run.settings.retries + 1 if hook == "on_start" else 0
+            if (lost := self._losses[hook]) >= max(_MAX_LOSSES, tries):
+                why = f"{lost} workers in a row were lost during it; the last was {error}"
                 outcome = Failure.of(hook, WorkerDiedError(why), str)
         if not _is_unreachable(outcome):
             self._losses.pop(hook, None)
