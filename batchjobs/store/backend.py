@@ -26,6 +26,8 @@ class Backend(ABC):
     """Where the store is, fit to be shown."""
     reach: str
     """How far it coordinates."""
+    schema: str | None = None
+    """The one that holds the tables, if it is not the connection's default."""
     connections: type[Connections] = Connections
     has_own_clock = False
     settles = False
@@ -36,7 +38,14 @@ class Backend(ABC):
 
     @abstractmethod
     def lock_schema(self, connection: Connection) -> None:
-        """Begin a transaction that keeps others from creating the tables."""
+        """Begin a transaction that keeps others from creating or upgrading the tables."""
+
+    def lock_tables(self, connection: Connection, names: list[str]) -> None:  # noqa: B027
+        """Make ready to alter these, or fail soon. Other nodes must not fail on our account."""
+
+    @abstractmethod
+    def can_try_again(self, connection: Connection, error: Any) -> bool:
+        """Whether an upgrade, now rolled back, failed only because others held its locks."""
 
     @abstractmethod
     def begin(self, tx: Transaction, *, exclusive: bool, durable: bool) -> None:
@@ -51,6 +60,11 @@ class Backend(ABC):
     @abstractmethod
     def advice(self, error: Any) -> str:
         """What a user can do about a driver's error."""
+
+    def explain(self, error: BaseException) -> str:
+        error = getattr(error, "orig", None) or error
+        cause = " ".join(str(error).split()).rstrip(".?")
+        return f"Cannot use the store {self.location}: {cause}. {self.advice(error)}".rstrip()
 
     def settle(self, tx: Transaction) -> None:  # noqa: B027
         """Get recent commits onto the disk. It blocks no writer."""

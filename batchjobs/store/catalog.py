@@ -20,7 +20,7 @@ from batchjobs.store.sql import (
 )
 from batchjobs.triggers import zone_named
 
-_JOBS = select(*all_but(jobs, "app", "revision")).where(
+_JOBS = select(*all_but(jobs, "app", "revision", "author")).where(
     *matching(jobs, "app"), among(jobs.c.job, "jobs")
 )
 _ALL_KEYS = select(jobs.c.job).where(*matching(jobs, "app")).order_by(jobs.c.job)
@@ -160,4 +160,5 @@ def _job_row(job: JobRecord, revision: int) -> dict[str, Any]:
         "everywhere": job.everywhere,
         "removed": job.removed,
         "revision": revision,
+        "author": None,
     }

@@ -6,12 +6,11 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from sqlalchemy import Connection, inspect, select
 from sqlalchemy.exc import SQLAlchemyError
 
 from batchjobs.errors import StoreError
-from batchjobs.store import schema
-from batchjobs.store.backend import DAMAGED, Backend, no_store
+from batchjobs.store import migrations, schema
+from batchjobs.store.backend import Backend
 from batchjobs.store.bulk import upsert
 from batchjobs.store.postgres import Postgres
 from batchjobs.store.sql import Compiler, Transaction
@@ -26,7 +25,7 @@ class Store:
     """One application's view of a database. It is thread safe, and raises only StoreError."""
 
     def __init__(self, url: str, app: str, *, create: bool = True) -> None:
-        """Without `create`, opening it writes nothing and does not check every page."""
+        """Without `create`, it must exist, keeps its format's number, and is not checked whole."""
         self.app = app
         self.backend = _backend(url, create)
         self.trouble: str | None = None
@@ -64,7 +63,7 @@ class Store:
                     self.on_unsettled()
             except self._errors as error:
                 self._roll_back(error)
-                self.trouble = self._explain(error)
+                self.trouble = self.backend.explain(error)
                 raise StoreError(self.trouble) from None
             except BaseException as error:
                 self._roll_back(error)
@@ -79,7 +78,7 @@ class Store:
             with self._connections.reader(self._errors) as connection:
                 yield Transaction(connection.cursor(), self._compiler, writing=False)
         except self._errors as error:
-            raise StoreError(self._explain(error)) from None
+            raise StoreError(self.backend.explain(error)) from None
 
     def settle(self) -> None:
         """Get recent commits onto the disk if it is time, so that no commit has to wait for it."""
@@ -108,7 +107,7 @@ class Store:
             self._roll_back(error)
             if was_open and connections.writer is None:  # it had died while idle
                 return self._begin(exclusive, durable)
-            raise StoreError(self._explain(error)) from None
+            raise StoreError(self.backend.explain(error)) from None
         return tx
 
     def _roll_back(self, error: BaseException) -> None:
@@ -124,43 +123,9 @@ class Store:
             with self._engine.connect() as connection:
                 if create:
                     self.backend.check(connection)
-                if not self._has_schema(connection):
-                    if not create:
-                        raise no_store(self.backend.location, "it has none of our tables")
-                    self.backend.lock_schema(connection)
-                    if not self._has_schema(connection):
-                        schema.create(connection)
-                    connection.commit()
+                migrations.prepare(connection, self.backend, create=create)
         except self._errors as error:
-            raise StoreError(self._explain(error)) from None
-
-    def _has_schema(self, connection: Connection) -> bool:
-        where = self.backend.location
-        found = schema.metadata.tables.keys() & inspect(connection).get_table_names()
-        if not found:
-            return False
-        version = (
-            connection.scalar(select(schema.version)) if schema.version.name in found else None
-        )
-        if isinstance(version, int) and version > schema.VERSION:
-            raise StoreError(
-                f"The store {where} has format version {version}, newer than the {schema.VERSION} "
-                "that this batchjobs reads. Upgrade batchjobs, or set `store` to another place."
-            )
-        missing = sorted(schema.metadata.tables.keys() - found)
-        if missing or version != schema.VERSION:
-            raise StoreError(
-                f"The store {where} is damaged: it lacks {', '.join(missing) or 'its version'}. "
-                + DAMAGED
-            )
-        return True
-
-    def _explain(self, error: BaseException) -> str:
-        error = getattr(error, "orig", None) or error
-        cause = " ".join(str(error).split())
-        advice = self.backend.advice(error)
-        cause = cause.rstrip(".?")
-        return f"Cannot use the store {self.backend.location}: {cause}. {advice}".rstrip()
+            raise StoreError(self.backend.explain(error)) from None
 
 
 def _backend(url: str, create: bool) -> Backend:

@@ -12,7 +12,7 @@ from sqlalchemy import bindparam, delete, select
 from batchjobs.model.records import BatchState, Chunk, PlannedBatch, Progress
 from batchjobs.store.bulk import upsert
 from batchjobs.store.schema import chunks, setbacks
-from batchjobs.store.sql import Row, Transaction, instant, matching, micros
+from batchjobs.store.sql import Row, Transaction, all_but, instant, matching, micros
 from batchjobs.triggers.spans import TICK
 
 _PAGE = 500
@@ -26,7 +26,7 @@ _CHUNK_FROM = (
 )
 _DELETE_CHUNK = delete(chunks).where(*matching(chunks, "plan", "last"))
 
-_SETBACKS = select(*(c for c in setbacks.c if c.name != "plan")).where(*matching(setbacks, "plan"))
+_SETBACKS = select(*all_but(setbacks, "plan", "mark")).where(*matching(setbacks, "plan"))
 _BY_DUE = (
     _SETBACKS.where(*matching(setbacks, "state"))
     .order_by(setbacks.c.due, setbacks.c.position)
@@ -45,7 +45,9 @@ _DELETE_SETBACK = delete(setbacks).where(*matching(setbacks, "plan", "position")
 
 def save_chunk(tx: Transaction, plan: str, chunk: Chunk) -> None:
     texts, ids = "\n".join(chunk.texts), "\n".join(chunk.ids)
-    tx.run(_SAVE_CHUNK, plan=plan, first=chunk.first, last=chunk.last, texts=texts, ids=ids)
+    tx.run(
+        _SAVE_CHUNK, plan=plan, first=chunk.first, last=chunk.last, texts=texts, ids=ids, marks=None
+    )
 
 
 def chunk_from(tx: Transaction, plan: str, index: int) -> Chunk | None:
@@ -111,6 +113,7 @@ def _row(plan: str, batch: PlannedBatch) -> dict[str, Any]:
         "traceback": batch.traceback,
         "verdict": batch.verdict,
         "commit_attempts": batch.commit_attempts,
+        "mark": None,
     }
 
 

@@ -29,6 +29,22 @@ _BEGIN = (
     f"SET LOCAL lock_timeout = '{_STALL_SECONDS + 1}s';"
     "SET LOCAL enable_seqscan = off;"
 )
+# Should it freeze while it holds whole tables, even readers would wait, so the server must end it.
+_BEGIN_UPGRADE = (
+    "BEGIN ISOLATION LEVEL READ COMMITTED;"
+    "SET LOCAL statement_timeout = 0;"
+    "SET LOCAL lock_timeout = '1s';"
+    f"SET LOCAL idle_in_transaction_session_timeout = '{_STALL_SECONDS}s';"
+)
+# Nodes take tables in any order. By giving way well within the server's deadlock_timeout of a
+# second, an upgrade never has one of them chosen as the victim.
+_LOCK_TABLES = "SET LOCAL statement_timeout = 250; LOCK TABLE {}; SET LOCAL statement_timeout = 0"
+# What an administrator's command adds must belong to the nodes' role, as the rest does.
+_ACT_AS_OWNER = """
+    SELECT set_config('search_path', relnamespace::regnamespace::text, true),
+           set_config('role', pg_get_userbyid(relowner), true)
+    FROM pg_class WHERE oid = to_regclass('batchjobs_version')
+"""
 # idle_in_transaction_session_timeout would miss a client that froze while sending or receiving.
 _END_STALLED_PEERS = f"""
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
@@ -36,11 +52,14 @@ _END_STALLED_PEERS = f"""
       AND greatest(state_change, query_start) < now() - interval '{_STALL_SECONDS} seconds'
       AND pid IN (
           SELECT pid FROM pg_locks
-          WHERE granted AND locktype = 'advisory' AND classid = %(space)s AND objid = ANY(%(ids)s)
+          WHERE granted AND locktype = 'advisory' AND classid = {{}} AND {{}}
       )
 """
 _LOCK_SPACE = 0x626A6F62  # "bjob"
 _SCHEMA_LOCK, _WRITER_MARK = 0, 1
+_MARK = f"pg_advisory_xact_lock_shared({_LOCK_SPACE}, {_WRITER_MARK})"
+"""Keeps nobody out. It marks the session as ours, should it stall while it holds a row."""
+_GAVE_UP_WAITING = {"55P03", "57014", "40P01"}  # for a lock, for a statement, in a deadlock
 _ADVICE = {
     "28": "Check the user and password in `store`.",
     "3D": "Create that database first.",
@@ -73,7 +92,6 @@ class Postgres(Backend):
         options: dict[str, Any] = _CONNECTION_DEFAULTS | given | {"client_encoding": "UTF8"}
         user, host, port, name = (given.get(k) or "" for k in ("user", "host", "port", "dbname"))
         self.location = f"postgresql://{user and f'{user}@'}{host}{port and f':{port}'}/{name}"
-        self._lock_timeout = psycopg.errors.LockNotAvailable
         self.engine = create_engine(
             "postgresql+psycopg://",
             creator=lambda: psycopg.connect(**options),
@@ -94,25 +112,39 @@ class Postgres(Backend):
             )
 
     def lock_schema(self, connection: Connection) -> None:
-        lock = f"pg_advisory_xact_lock({_LOCK_SPACE}, {_SCHEMA_LOCK})"
-        connection.exec_driver_sql(f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT {lock}")
+        connection.exec_driver_sql(
+            f"{_BEGIN_UPGRADE} SELECT pg_advisory_xact_lock({_LOCK_SPACE}, {_SCHEMA_LOCK}), {_MARK}"
+        )
+
+    def lock_tables(self, connection: Connection, names: list[str]) -> None:
+        connection.exec_driver_sql(_ACT_AS_OWNER)
+        if names:
+            connection.exec_driver_sql(_LOCK_TABLES.format(", ".join(names)))
+
+    def can_try_again(self, connection: Connection, error: Any) -> bool:
+        if _state(error) not in _GAVE_UP_WAITING:
+            return False
+        # Of any application, as all of them use the tables.
+        connection.exec_driver_sql(_END_STALLED_PEERS.format(_LOCK_SPACE, "true"))
+        return True
 
     def begin(self, tx: Transaction, *, exclusive: bool, durable: bool) -> None:
-        if exclusive:
-            lock = f"pg_advisory_xact_lock({_LOCK_SPACE}, {_lock_id(tx.app)})"
-        else:  # keeps nobody out; it marks the session as ours, should it stall on a run's row
-            lock = f"pg_advisory_xact_lock_shared({_LOCK_SPACE}, {_WRITER_MARK})"
+        lock = f"pg_advisory_xact_lock({_LOCK_SPACE}, {_lock_id(tx.app)})" if exclusive else _MARK
         tx.cursor.execute(f"{_BEGIN} SELECT {lock}", prepare=False)
 
     def after_failure(self, connection: Any, error: Any, app: str) -> None:
-        if isinstance(error, self._lock_timeout):
-            ours = {"space": _LOCK_SPACE, "ids": [_lock_id(app), _WRITER_MARK]}
+        if _state(error) in _GAVE_UP_WAITING:
+            ours = f"objid IN ({_lock_id(app)}, {_WRITER_MARK})"
             with contextlib.closing(connection.cursor()) as cursor:
-                cursor.execute(_END_STALLED_PEERS, ours)
+                cursor.execute(_END_STALLED_PEERS.format(_LOCK_SPACE, ours))
 
     def advice(self, error: Any) -> str:
-        state = getattr(error, "sqlstate", None) or ""
+        state = _state(error)
         return _ADVICE.get(state[:2], "" if state else "Check `store`, and that the server is up.")
+
+
+def _state(error: Any) -> str:
+    return getattr(error, "sqlstate", None) or ""
 
 
 def _lock_id(app: str) -> int:

@@ -1,6 +1,7 @@
 """The tables. Instants are microseconds since 1970, and documents are JSON text.
 
-Stores outlive releases: a change here needs a new VERSION and a migration.
+Stores outlive releases, so only add: a table, an index, or a column that is last in its table and
+is nullable or has a server default. `migrations` adds it to stores of an earlier VERSION.
 """
 
 from typing import Any
@@ -9,7 +10,7 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
-    Connection,
+    Dialect,
     Index,
     Integer,
     MetaData,
@@ -18,7 +19,7 @@ from sqlalchemy import (
     text,
 )
 
-VERSION = 1
+VERSION = 2
 
 metadata = MetaData()
 
@@ -51,7 +52,8 @@ nodes = Table(
     _required("revision", BigInteger),
     Column("datacenter", Text),
     Column("problems", Text),  # so that they can be seen from the store alone
-    _required("jobs"),  # those that it offers to run; last, so that no poll reads past it
+    _required("jobs"),  # those that it offers to run; long, so polls stop short of it
+    Column("started_at", BigInteger),
 )
 
 jobs = Table(
@@ -72,6 +74,7 @@ jobs = Table(
     _required("everywhere", Boolean),  # run-on = "all"
     _required("removed", Boolean),  # the row stays as long as its history does
     _required("revision", BigInteger),
+    Column("author", Text),
     Index("batchjobs_jobs_by_revision", "app", "revision"),
     sqlite_with_rowid=False,
 )
@@ -158,6 +161,7 @@ chunks = Table(
     _required("first", BigInteger),
     _required("texts"),  # one batch a line
     _required("ids"),
+    Column("marks", Text),
 )
 
 setbacks = Table(
@@ -176,6 +180,7 @@ setbacks = Table(
     Column("traceback", Text),
     Column("verdict", Text),
     _required("commit_attempts", Integer),
+    Column("mark", Text),
     Index("batchjobs_setbacks_by_due", "plan", "state", "due", "position"),
 )
 
@@ -188,9 +193,7 @@ litter = Table(
 )
 
 
-def create(connection: Connection) -> None:
-    # Only now, as to name a dialect is to import it.
+def adapt_to(dialect: Dialect) -> None:
+    # Only when tables are made, as to name a dialect is to import it.
     for index, condition in _PARTIAL.items():
-        index.dialect_options[connection.dialect.name]["where"] = condition
-    metadata.create_all(connection)
-    connection.execute(version.insert().values(version=VERSION))
+        index.dialect_options[dialect.name]["where"] = condition

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import sqlite3
-import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -53,11 +52,14 @@ class SqliteMemory(Backend):
     def lock_schema(self, connection: Connection) -> None:
         connection.exec_driver_sql("BEGIN IMMEDIATE")
 
+    def can_try_again(self, connection: Connection, error: Any) -> bool:
+        return _code(error) == sqlite3.SQLITE_BUSY
+
     def begin(self, tx: Transaction, *, exclusive: bool, durable: bool) -> None:
         tx.cursor.execute("BEGIN IMMEDIATE")
 
     def advice(self, error: Any) -> str:
-        return _ADVICE.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, "")
+        return _ADVICE.get(_code(error), "")
 
     def is_alive(self, node: str, *, lease_expired: bool) -> bool:
         return True
@@ -117,18 +119,8 @@ class SqliteFile(SqliteMemory):
             raise StoreError(f"The store {self.location} is damaged ({detail}). {DAMAGED}")
 
     def lock_schema(self, connection: Connection) -> None:
-        driver: Any = connection.connection.driver_connection
-        deadline = time.monotonic() + _BUSY_SECONDS
-        while True:
-            try:
-                driver.execute("PRAGMA journal_mode = WAL").fetchall()
-                return super().lock_schema(connection)
-            except sqlite3.OperationalError as error:
-                # This pragma does not wait when two processes meet on a new file.
-                busy = error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
-                if not busy or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.01)
+        connection.exec_driver_sql("PRAGMA journal_mode = WAL").all()
+        super().lock_schema(connection)
 
     def settle(self, tx: Transaction) -> None:
         tx.cursor.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
@@ -170,6 +162,10 @@ class SqliteFile(SqliteMemory):
         import filelock
 
         return filelock.FileLock(self._nodes / node, thread_local=False)
+
+
+def _code(error: Any) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
 def _connect(target: str) -> sqlite3.Connection:
