@@ -59,7 +59,8 @@ def show(
     from batchjobs.model.json import as_json as json_of
 
     with attached(app, store, settings) as scheduler:
-        run, dropped = scheduler.run(run_id), scheduler.dropped(run_id, limit)
+        run = scheduler.run(run_id)
+        dropped = scheduler._for_display(run_id, scheduler.dropped(run_id, limit))
     if as_json:
         output.print_json({"run": run, "dropped": dropped})
         return

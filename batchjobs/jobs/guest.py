@@ -12,6 +12,7 @@ from batchjobs.jobs import context
 from batchjobs.jobs.failure import Failure
 from batchjobs.jobs.result import BatchResult
 from batchjobs.model.records import RunRecord
+from batchjobs.settings.masking import Secrets
 
 
 class Invitation(NamedTuple):
@@ -29,6 +30,8 @@ class Request(NamedTuple):
     batch_id: str
     settings: Any
     """None while they are unchanged."""
+    secrets: tuple[str, ...] = ()
+    """The secrets in what the guest is sent anyway. The node's other secrets stay with it."""
 
 
 class Reply(NamedTuple):
@@ -68,6 +71,10 @@ class Guest:
     _saw_stop: bool = False
     _counts: dict[str, float] = field(default_factory=dict)
     _context: contextvars.Context = field(default_factory=contextvars.Context)
+    _secrets: Secrets = field(default_factory=Secrets)
+
+    def __post_init__(self) -> None:
+        self._secrets.find(self.invitation.data)
 
     def answer(self, request: Request) -> Reply:
         self.attempt, self.batch_id = request.attempt, request.batch_id
@@ -75,13 +82,15 @@ class Guest:
         try:
             outcome = self._sendable(self._context.run(self._call, request))
         except BaseException as error:
-            self._error, failure = error, Failure.of(request.hook, error, str)
+            self._error, failure = error, Failure.of(request.hook, error, self.redact)
             outcome = Failure(
                 request.hook, RemoteError(failure.summary), failure.summary, failure.traceback
             )
         return Reply(outcome, self._counts, self._saw_stop)
 
     def _call(self, request: Request) -> Any:
+        self._secrets.find(request.settings)
+        self._secrets.find(request.secrets, is_secret=True)
         if self._actor is None:
             self._actor = self._create()
         if request.settings is not None:
@@ -126,7 +135,7 @@ class Guest:
         self._counts[name] = self._counts.get(name, 0) + n
 
     def redact(self, text: str) -> str:
-        return text  # the secrets stay with the node
+        return self._secrets.redact(text)
 
     def sleep(self, delay: timedelta) -> None:
         self._saw_stop = self._saw_stop or self.surroundings.wait_for_stop(delay.total_seconds())

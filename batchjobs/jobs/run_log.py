@@ -23,9 +23,18 @@ def _mask(record: logging.LogRecord) -> bool:
         except (TypeError, ValueError, KeyError):  # a handler would report it, arguments and all
             text = f"{record.msg} {record.args}"
             record.msg, record.args = text, None
-        if (masked := redact(text)) != text:
+        # A handler may send the arguments whole, however little of them the template shows.
+        arguments = _spelled_out(record.args)
+        if (masked := redact(text)) != text or redact(arguments) != arguments:
             record.msg, record.args = masked, None
         trace = _FORMATTER.formatException(record.exc_info) if record.exc_info else ""
         if (masked := redact(trace)) != trace:
             record.exc_info, record.exc_text = None, masked
     return True
+
+
+def _spelled_out(arguments: object) -> str:
+    try:
+        return repr(arguments)
+    except Exception:  # a log line must not fail the job
+        return ""

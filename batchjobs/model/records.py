@@ -130,14 +130,21 @@ class StoredDefinition(NamedTuple):
     code: str
     """The normal key of that job."""
     settings: dict[str, Any]
+    secret: list[str] | None = None
+    """The settings that are secret by their type, for a process without the code, if known."""
 
     @classmethod
     def parse(cls, text: str) -> "StoredDefinition":
         fields = json.loads(text)
-        return cls(fields["code"], fields["settings"])
+        return cls(fields["code"], fields["settings"], fields.get("secret"))
 
     def text(self) -> str:
-        return json.dumps(self._asdict(), sort_keys=True)
+        return json.dumps(
+            {k: v for k, v in self._asdict().items() if v is not None}, sort_keys=True
+        )
+
+    def is_same_job(self, other: "StoredDefinition") -> bool:
+        return self._replace(secret=None).text() == other._replace(secret=None).text()
 
 
 class Chunk(NamedTuple):

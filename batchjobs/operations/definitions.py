@@ -12,7 +12,11 @@ from batchjobs.model.records import StoredDefinition
 from batchjobs.model.stored_jobs import JobRecord
 from batchjobs.operations import job_commands
 from batchjobs.operations.run_commands import checked_data
-from batchjobs.settings import normal_key
+from batchjobs.settings import JobSettings, normal_key
+from batchjobs.settings.jobs import job_shape
+from batchjobs.settings.masking import is_secret_by_type
+from batchjobs.settings.models import Overlap
+from batchjobs.settings.shapes import shape_of
 from batchjobs.store import Store, catalog
 from batchjobs.supervisor.changes import Changes
 from batchjobs.triggers import Trigger, format_duration
@@ -20,10 +24,16 @@ from batchjobs.triggers.validation import did_you_mean, shown
 
 
 class Registry:
-    """The jobs whose code is registered: each one's normal key and dotted path."""
+    """The jobs whose code is registered: each one's normal key, dotted path and settings class.
 
-    def __init__(self, paths: Mapping[str, str]) -> None:
+    A process without the code knows no settings classes.
+    """
+
+    def __init__(
+        self, paths: Mapping[str, str], models: Mapping[str, type[JobSettings]] | None = None
+    ) -> None:
         self.paths = paths
+        self._models = models or {}
         self._by_path: dict[str, list[str]] = {}
         self._by_class: dict[str, list[str]] = {}
         for key, path in paths.items():
@@ -42,6 +52,36 @@ class Registry:
             raise JobError(f"{shown(name)} could be any of {', '.join(keys[:9])}; give the key")
         hint = did_you_mean(last, [*self.paths, *self._by_class])
         raise JobError(f"{shown(name)} is not a job that the program has registered{hint}")
+
+    def secret_settings(self, definition: StoredDefinition) -> list[str]:
+        """Those of a secret type, and those whose type is not known here and was not noted."""
+        settings, noted = definition.settings, definition.secret
+        if (model := self._models.get(definition.code)) is None:
+            return sorted(_own(settings)) if noted is None else noted
+        shape = job_shape(model)
+        unknown = _own(settings) - shape.entries.keys()
+        typed = {n for n, value in settings.items() if is_secret_by_type(value, shape.at(n))}
+        return sorted(typed | (unknown if noted is None or not shape.values else {*noted}))
+
+    def with_secrets_noted(
+        self, new: StoredDefinition, old: StoredDefinition | None = None
+    ) -> StoredDefinition:
+        """Without the code, what was noted in `old` holds for the values that have not changed."""
+        if new.code in self._models:
+            secret = self.secret_settings(new._replace(secret=[]))
+        elif old and old.secret is not None:
+            changed = {n for n in _own(new.settings) if new.settings[n] != old.settings.get(n)}
+            secret = sorted(changed | (new.settings.keys() & old.secret))
+        else:
+            return new
+        return new._replace(secret=secret if secret or _own(new.settings) else None)
+
+
+def _own(settings: Mapping[str, Any]) -> set[str]:
+    """The keys that only the job's own settings class can have."""
+    return (
+        settings.keys() - job_shape(JobSettings).entries.keys() - shape_of(Overlap).entries.keys()
+    )
 
 
 def define(job: JobRecord, key: str, definition: StoredDefinition, changes: Changes) -> None:
@@ -85,9 +125,8 @@ def add_as_data(
         }
         if old and not old.removed and not replace:
             specs = {n: record.spec for n, record in old.triggers.items()}
-            if old.definition != definition.text() or any(
-                specs.get(n) != trigger.to_json() for n, trigger in wanted.items()
-            ):
+            same = old.definition and StoredDefinition.parse(old.definition).is_same_job(definition)
+            if not same or any(specs.get(n) != t.to_json() for n, t in wanted.items()):
                 raise name_taken(old.key)
         define(job, key, definition, changes)
         for record in job.triggers.values():

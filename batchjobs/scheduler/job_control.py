@@ -11,15 +11,22 @@ from batchjobs.jobs.actor import ScheduledJobActor
 from batchjobs.jobs.definition import Job, JobDefinition
 from batchjobs.jobs.function import FunctionJob
 from batchjobs.model.events import EventKind
+from batchjobs.model.info import DroppedBatch
+from batchjobs.model.json import as_json
 from batchjobs.operations import job_commands
 from batchjobs.operations.definitions import Registry, add_as_data, as_stored
 from batchjobs.operations.documents import exporting, loading, schema
+from batchjobs.operations.lookup import find_run
+from batchjobs.operations.stored_secrets import redactor
 from batchjobs.scheduler.life_cycle import LifeCycle
 from batchjobs.settings import normal_key
+from batchjobs.settings.masking import masked
+from batchjobs.store import catalog
 from batchjobs.supervisor import roster
 from batchjobs.supervisor.changes import Changes
 from batchjobs.supervisor.messages import Visit
 from batchjobs.triggers import Trigger
+from batchjobs.triggers.validation import shown
 
 
 class JobControl(LifeCycle):
@@ -52,7 +59,8 @@ class JobControl(LifeCycle):
         triggers = definition.as_triggers(schedule, key)
         known = node.code.get(code)
         if known and known.source is new.source and normal_key(key) != code:
-            stored = as_stored(code, settings)
+            registry = Registry({code: new.path}, {code: new.declared.model})
+            stored = registry.with_secrets_noted(as_stored(code, settings))
             roster.check(node, [(key, stored.text())])
             resolved = [self._resolved(trigger) for trigger in triggers]
             self._command(add_as_data, key, stored, resolved, replace)
@@ -130,15 +138,32 @@ class JobControl(LifeCycle):
         return [job.key for job in changes.jobs]
 
     def export(self) -> dict[str, Any]:
-        """The jobs and triggers, as JSON values that `load` reads back to the same schedule."""
-        return exporting.export(self._node.store)
+        """The jobs and triggers, as JSON values that `load` reads back to the same schedule.
+
+        Secrets are masked, and `load` keeps the stored value where it finds a mask.
+        """
+        return exporting.export(self._node.store, self._registry(), self._node.snapshot)
+
+    def _for_display(self, run_id: str, dropped: list[DroppedBatch]) -> list[DroppedBatch]:
+        """The batches as JSON values, less any secret that the job has copied into them."""
+        if not dropped:
+            return []
+        with self._node.store.read() as tx:
+            run = find_run(tx, run_id)
+            job = catalog.load(tx, [run.job]).get(run.job)
+        redact = redactor(job, self._registry(), self._node.snapshot, run)
+        return [dataclasses.replace(d, batch=masked(as_json(d.batch), redact)) for d in dropped]
 
     def _registry(self) -> Registry:
-        return Registry({key: code.path for key, code in self._node.code.copy().items()})
+        code = self._node.code.copy()
+        paths = {key: each.path for key, each in code.items()}
+        return Registry(paths, {key: each.declared.model for key, each in code.items()})
 
     def _resolved(self, trigger: Trigger) -> Trigger:
         if not isinstance(trigger, Trigger):
-            raise JobError(f'A trigger is a value such as Interval("1 hour"), not {trigger!r}.')
+            raise JobError(
+                f'A trigger is a value such as Interval("1 hour"), not {shown(trigger)}.'
+            )
         snapshot = self._node.snapshot
         resolved = trigger.resolved(snapshot.framework.time_zone, snapshot.calendars)
         resolved.check_can_fire()

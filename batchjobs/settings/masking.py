@@ -3,24 +3,28 @@
 import dataclasses
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import timedelta
 from functools import lru_cache
+from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
 from pydantic import AnyUrl, BaseModel
 
 from batchjobs.settings.layers import Layer, SecretText
-from batchjobs.settings.shapes import SECRET_TYPES
+from batchjobs.settings.shapes import SECRET_TYPES, UNTYPED, Shape
 from batchjobs.triggers.sizes import DEEPEST
+from batchjobs.triggers.validation import normal_key
 
 MASK = "***"
 # A shorter secret is masked only as a whole word, or it would blot out parts of most words.
 _SHORT = 4
+_LONG_LINE = 16
+_CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _SECRET_KEY = re.compile(
     r"passw(or)?d|passphrase|token|secret|credential|authorization"
     r"|(?<![a-z])(pass|pwd|auth)$"
-    r"|(api|private|access|account|signing|encryption|master|licen[cs]e)[-_]?key"
+    r"|(api|private|access|account|signing|encryption|master|licen[cs]e)[-_. ]?key"
 )
 _URL_PASSWORDS = (
     # Up to the last @, since people do not escape the ones in a password. A port is no password.
@@ -92,8 +96,59 @@ class Secrets:
             raw = secret.encode(errors="replace")
             quoted = (*(show(secret)[1:-1] for show in (repr, ascii, json.dumps)), repr(raw)[2:-1])
             self._texts.update((secret, *quoted, quote(raw), quote(raw, safe=""), quote_plus(raw)))
+            self._texts.add(repr(f'"{secret}')[2:-1])  # beside a ", repr escapes each '
+            # Tracebacks and logs indent the lines of a key.
+            lines = map(str.strip, secret.splitlines())
+            self._texts.update(line for line in lines if len(line) >= _LONG_LINE)
+
+
+def masked(value: Any, redact: Callable[[str], str]) -> Any:
+    """A JSON value with `redact` applied to each text and number in it."""
+    if isinstance(value, dict):
+        return {key: masked(each, redact) for key, each in value.items()}
+    if isinstance(value, list):
+        return [masked(each, redact) for each in value]
+    if value is None or isinstance(value, bool):
+        return value
+    text = redact(str(value))
+    return value if text == str(value) else text
+
+
+def texts_with_secrets(value: object, redact: Callable[[str], str]) -> tuple[str, ...]:
+    """Those in `value` that `redact` would change."""
+    return tuple(text for text in set(_texts_in(value)) if redact(text) != text)
+
+
+def _texts_in(value: object, depth: int = 0) -> Iterator[str]:
+    if isinstance(value, BaseModel) or dataclasses.is_dataclass(value):
+        value = getattr(value, "__dict__", None)
+    elif isinstance(value, SECRET_TYPES):
+        value = value.get_secret_value()
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    if isinstance(value, list | tuple | set | frozenset) and depth <= DEEPEST:
+        for each in value:
+            yield from _texts_in(each, depth + 1)
+    elif isinstance(value, str | AnyUrl | int | float) and not isinstance(value, bool):
+        yield str(value)
+
+
+def is_secret_by_type(value: object, shape: Shape) -> bool:
+    """Whether any part of `value`, as it was given for a field, goes into a secret type."""
+    if shape.holds_secrets:
+        return True
+    if isinstance(value, dict):
+        return any(is_secret_by_type(each, _inner(shape, key)) for key, each in value.items())
+    if isinstance(value, list) and shape.items:
+        return any(is_secret_by_type(each, shape.items) for each in value)
+    # A table in short, such as "user:password", which a validator takes apart.
+    return any(entry.shape.holds_secrets for entry in shape.entries.values())
+
+
+def _inner(shape: Shape, key: str) -> Shape:
+    return shape.at(key) if normal_key(key) in shape.entries else shape.values or UNTYPED
 
 
 @lru_cache(maxsize=1024)
 def _says_secret(key: str) -> bool:
-    return bool(_SECRET_KEY.search(key.lower()))
+    return any(_SECRET_KEY.search(each.lower()) for each in (key, _CAMEL_HUMP.sub("-", key)))

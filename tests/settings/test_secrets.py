@@ -88,7 +88,9 @@ def test_nor_does_a_users_validator(faults, error):
     assert "*** is weak" in fault
 
 
-@pytest.mark.parametrize("key", ["access-key", "signing_key", "db-pass", "PWD", "Authorization"])
+@pytest.mark.parametrize(
+    "key", ["access-key", "signing_key", "db-pass", "PWD", "Authorization", "dbPass", "api.key"]
+)
 def test_other_usual_names(load, key):
     snapshot = load(settings={"data": {key: "s3cr3t", "bypass": "north", "sort-key": "surname"}})
     assert snapshot.redact("s3cr3t north surname") == "*** north surname"

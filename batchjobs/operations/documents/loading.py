@@ -12,9 +12,11 @@ from batchjobs.model.stored_jobs import JobRecord
 from batchjobs.operations import job_commands
 from batchjobs.operations.definitions import Registry, define
 from batchjobs.operations.documents import triggers
+from batchjobs.operations.documents.masks import masks_in, restored
 from batchjobs.operations.documents.schema import Document, JobEntry, TriggerEntry
 from batchjobs.operations.lookup import DEFAULT_GROUP
 from batchjobs.settings import Snapshot, normal_key
+from batchjobs.settings.masking import MASK
 from batchjobs.store import Store, catalog
 from batchjobs.supervisor.changes import Changes
 from batchjobs.triggers import Position, Trigger
@@ -47,13 +49,17 @@ def load(
     snapshot: Snapshot,
     check: Check | None = None,
 ) -> Changes:
-    loading = _Loading(document, now)
-    new_jobs = loading.read_jobs(registry)
+    loading = _Loading(document, now, registry)
+    new_jobs = loading.read_jobs()
     new_triggers = list(loading.read_triggers(new_jobs, snapshot))
     loading.stop_on_faults()
     if check is not None:
+        with store.read() as tx:
+            stored = catalog.load(tx, new_jobs)
+        texts = [(j.key, loading.unmasked(j, stored.get(n)).text()) for n, j in new_jobs.items()]
+        loading.stop_on_faults()
         try:
-            check((job.key, job.definition.text()) for job in new_jobs.values())
+            check(texts)
         except BatchJobsError as error:
             raise DocumentError.listing([str(error)]) from None
     with store.write(durable=True) as tx:
@@ -65,9 +71,10 @@ def load(
 
 
 class _Loading:
-    def __init__(self, document: Document, now: datetime) -> None:
+    def __init__(self, document: Document, now: datetime, registry: Registry) -> None:
         self.changes = Changes(now)
         self._document = document
+        self._registry = registry
         self._faults: list[str] = []
 
     def stop_on_faults(self) -> None:
@@ -85,12 +92,12 @@ class _Loading:
         if len(self._faults) > _ENOUGH_FAULTS:
             self.stop_on_faults()
 
-    def read_jobs(self, registry: Registry) -> dict[str, _NewJob]:
+    def read_jobs(self) -> dict[str, _NewJob]:
         jobs: dict[str, _NewJob] = {}
         for index, entry in enumerate(self._document.jobs):
             path, code = f"jobs[{index}]", ""
             with self._at(f"{path}.jobClass"):
-                code = registry.find(entry.job_class or entry.name or "")
+                code = self._registry.find(entry.job_class or entry.name or "")
             with self._at(f"{path}.name"):
                 key = _key(entry.group, entry.name or (entry.job_class or "").rpartition(".")[2])
                 check_key(key)
@@ -132,7 +139,7 @@ class _Loading:
             exists = name in stored and not stored[name].removed
             if self._may_write(new.path, f"the job {new.key}", exists):
                 record = stored.setdefault(name, JobRecord(name, new.key))
-                define(record, new.key, new.definition, self.changes)
+                define(record, new.key, self.unmasked(new, record), self.changes)
         for path, candidates, trigger, exported in new_triggers:
             job = next(
                 (stored[n] for n in candidates if n in stored and not stored[n].removed), None
@@ -144,9 +151,32 @@ class _Loading:
             if seen.setdefault((job.job, name), path) != path:
                 self._faults.append(f"{path}.name: {name} is also {seen[job.job, name]}")
             elif self._may_write(path, f"the trigger {name}", job.has_trigger(name)):
+                old = job.triggers[name].data if job.has_trigger(name) else {}
+                data = restored(trigger.data, old)
+                for key in masks_in(data):
+                    self._refuse_mask(f"{path}.jobDataMap.{key}", f"the trigger {name}")
+                trigger = trigger.model_copy(update={"data": data})
                 job_commands.put_trigger(job, self.changes, trigger, exported)
                 self.changes.edit_job(job)
         self._retire_moved([stored[name] for name in jobs if name in stored], seen.keys())
+
+    def unmasked(self, new: _NewJob, record: JobRecord | None) -> StoredDefinition:
+        """Other code gets none of the stored secrets, as it might not take them for secret."""
+        text = record.definition if record and not record.removed else None
+        old = StoredDefinition.parse(text) if text else None
+        old = old if old and old.code == new.definition.code else None
+        settings = restored(new.definition.settings, old.settings if old else {})
+        for key in masks_in(settings):
+            field = f"jobDataMap{key[4:]}" if key.startswith("data.") else f"settings.{key}"
+            otherwise = f', or leave it out and set {key} in the settings table "{new.key}"'
+            self._refuse_mask(f"{new.path}.{field}", f"the job {new.key}", otherwise)
+        return self._registry.with_secrets_noted(new.definition._replace(settings=settings), old)
+
+    def _refuse_mask(self, path: str, owner: str, otherwise: str = "") -> None:
+        self._faults.append(
+            f"{path}: is the mask {MASK}, and the store has no such value of {owner} to keep. "
+            f"Write the real value in its place{otherwise}."
+        )
 
     def _retire_moved(self, jobs: list[JobRecord], listed: Collection[tuple[str, str]]) -> None:
         """In Quartz a trigger has one job, so one that the document gives to another has moved."""
@@ -190,12 +220,13 @@ def _exported(entry: TriggerEntry) -> Position | None:
 
 
 def _settings(entry: JobEntry) -> dict[str, Any]:
-    quartz_defaults = {"job-dedup-strategy": "run-concurrent"}
-    ours = quartz_defaults if entry.settings is None else entry.settings
+    is_quartz = entry.settings is None
+    ours = {"job-dedup-strategy": "run-concurrent"} if entry.settings is None else entry.settings
+    recovers = not is_quartz if entry.recover is None else entry.recover
     fields = {
         "description": entry.description,
         "durable": entry.durability,
-        "recover": "no" if entry.recover is False else None,
+        "recover": None if recovers else "no",
         "data": entry.job_data_map or None,
     }
     given = {key: value for key, value in fields.items() if value is not None}

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections import Counter
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
@@ -25,6 +26,8 @@ from batchjobs.triggers.validation import did_you_mean
 
 MAX_BYTES = 64 * 2**20
 MAX_ENTRIES = 100_000
+# It must not be quoted as a path that cannot be read, as it may hold secrets.
+_JSON_TEXT = re.compile(r"^\s*\{|\{\s*[\"']")
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -184,7 +187,7 @@ def parse(content: bytes, origin: str) -> Any:
 
 
 def _read_file(source: str | os.PathLike[str]) -> Any:
-    if not isinstance(source, str | os.PathLike) or str(source).lstrip().startswith("{"):
+    if not isinstance(source, str | os.PathLike) or _JSON_TEXT.search(str(source)):
         raise DocumentError("load() takes a path or a mapping. Pass JSON text to json.loads first.")
     try:
         with Path(source).open("rb") as file:

@@ -108,7 +108,7 @@ def _misfire(entry: TriggerEntry) -> Any:
     return given or None
 
 
-def write_trigger(record: TriggerRecord) -> tuple[str, dict[str, Any]]:
+def write_trigger(record: TriggerRecord, data: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     """The list that it belongs in, and its entry."""
     trigger = record.trigger
     table = trigger.to_table()
@@ -130,8 +130,8 @@ def write_trigger(record: TriggerRecord) -> tuple[str, dict[str, Any]]:
         entry["firstSlot"] = record.position.first_slot.isoformat()
         if trigger.repeat is not None:
             entry["timesTriggered"] = record.position.fired
-    if record.data:
-        entry["jobDataMap"] = data_map(record.data)
+    if data:
+        entry["jobDataMap"] = data_map(data)
     entry["settings"] = table
     return "cronTriggers" if isinstance(trigger, Cron) else "simpleTriggers", entry
 

@@ -34,7 +34,7 @@ def list_dropped(
     scheduler: TheScheduler, id: str, limit: Annotated[int, Query(ge=1, le=10_000)] = 100
 ) -> Response:
     """The batches that it gave up on, with their errors."""
-    return json_answer(scheduler.dropped(id, limit))
+    return json_answer(scheduler._for_display(id, scheduler.dropped(id, limit)))
 
 
 @router.post("/{id}/retry", status_code=202, response_model=described(RunInfo))

@@ -89,7 +89,7 @@ def run(request: Request, scheduler: TheScheduler, id: str) -> Response:
     info, actors = scheduler.run(id), []
     if info.state is RunState.RUNNING:
         actors = [a for job in scheduler.jobs([info.key]) for a in job.actors if a.run_id == id]
-    dropped = scheduler.dropped(id, _DROPPED_BATCHES)
+    dropped = scheduler._for_display(id, scheduler.dropped(id, _DROPPED_BATCHES))
     return render(request, "run.html", run=info, actors=actors, dropped=dropped)
 
 
