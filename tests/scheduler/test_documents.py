@@ -127,6 +127,27 @@ def test_quartz_defaults(start, clock):
     assert max(trigger.next_run for trigger in info.triggers).strftime("%A") == "Monday"
 
 
+@pytest.mark.parametrize(
+    ("fields", "recover"),
+    [
+        ({}, "no"),
+        ({"recover": None}, "no"),
+        ({"recover": "true"}, "resume"),
+        ({"settings": {}}, "resume"),
+        ({"settings": {}, "recover": False}, "no"),
+        ({"settings": {"recover": "restart"}}, "restart"),
+    ],
+)
+def test_a_quartz_job_recovers_only_if_it_asks_to(start, fields, recover):
+    scheduler = start(StockCount)
+    scheduler.load(
+        {"jobs": [{"name": "a", "jobClass": "StockCount", "durability": True, **fields}]}
+    )
+    assert scheduler.settings("default/a")["default/a.recover"].value == recover
+    scheduler.load(scheduler.export())
+    assert scheduler.settings("default/a")["default/a.recover"].value == recover
+
+
 def test_duplicates(start):
     scheduler = start(StockCount, bindings=[])
     scheduler.load(DOCUMENT)
