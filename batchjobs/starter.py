@@ -148,8 +148,12 @@ def _warn_of_a_twin(node: Node) -> None:
 def _publish_metrics(node: Node, registry: "CollectorRegistry | None") -> None:
     from batchjobs.monitoring import metrics  # slow to import, and `attach` has no use for it
 
+    def is_active() -> bool | None:
+        framework = node.snapshot.framework
+        return framework.is_active(framework.datacenter) if framework.datacenter else None
+
     source = metrics.Source(
-        node.reporter.tally, node.store, lambda: health(node).ok, lambda: node.is_leader
+        node.reporter.tally, node.store, lambda: health(node).ok, lambda: node.is_leader, is_active
     )
     node.registry = registry
     node.on_close.append(metrics.publish(source, registry))

@@ -52,6 +52,14 @@ groups:
         annotations:
           summary: "{{ $labels.application }} has no leader, so nothing runs."
 
+      # Evaluate this one where the nodes of every datacenter are seen.
+      - alert: BatchjobsNoActiveNode
+        expr: max by (application) (batchjobs_active) == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "No node of {{ $labels.application }} is in active-datacenter, so nothing runs."
+
       - alert: BatchjobsSettingsRefused
         expr: increase(batchjobs_settings_reloads_total{outcome="refused"}[15m]) > 0
         labels: { severity: warning }

@@ -34,6 +34,7 @@ FAMILIES = {
     "next_run_timestamp_seconds": ("gauge", "The job's next slot, unless it is paused."),
     "healthy": ("gauge", "1 if health() finds no problem."),
     "leader": ("gauge", "1 if this node is the elected leader. Absent without an election."),
+    "active": ("gauge", "1 if this node's datacenter is the active one. Absent without one."),
     "settings_reloads": ("counter", "Changes of settings, by whether all of one was applied."),
 }
 
@@ -49,6 +50,7 @@ class Source(NamedTuple):
     store: Store
     is_healthy: Callable[[], bool]
     is_leader: Callable[[], bool | None]
+    is_active: Callable[[], bool | None]
 
 
 class _Collector(Collector):
@@ -108,6 +110,8 @@ def _here(source: Source) -> list[Reading]:
     readings.append(("healthy", "", (), source.is_healthy()))
     if (is_leader := source.is_leader()) is not None:
         readings.append(("leader", "", (), is_leader))
+    if (is_active := source.is_active()) is not None:
+        readings.append(("active", "", (), is_active))
     return readings
 
 

@@ -1,4 +1,5 @@
 import pytest
+from prometheus_client import CollectorRegistry
 
 from batchjobs import Interval
 from tests.support import batch_job, eventually, minutes, recorder, states
@@ -99,6 +100,21 @@ def test_on_a_shared_store_no_slot_is_skipped(sites, clock, shared_store):
     clock.advance("2h")
     assert (minutes(slots["east"]), minutes(slots["west"])) == ([0, 60], [120, 180])
     assert states(east, "tick") == ["succeeded"] * 4
+
+
+@pytest.mark.parametrize(
+    ("framework", "value"),
+    [
+        ({}, None),
+        ({"datacenter": "east"}, 0),
+        ({"datacenter": "east", "active-datacenter": "esat"}, 0),
+        ({"datacenter": "east", "active-datacenter": "East"}, 1),
+    ],
+)
+def test_a_metric_says_whether_the_node_is_active(start, framework, value):
+    registry = CollectorRegistry()
+    start(framework={"application-name": "shop", **framework}, init={"registry": registry})
+    assert registry.get_sample_value("batchjobs_active", {"application": "shop"}) == value
 
 
 def test_with_no_active_datacenter_everything_is_held(start):
