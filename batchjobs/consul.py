@@ -1,10 +1,13 @@
 """python-consul, made safe. Import this module only when Consul is in use: it loads requests."""
 
+import json
 import os
+from base64 import b64decode, b64encode
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partialmethod
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import consul  # type: ignore[import-untyped]
@@ -13,13 +16,36 @@ from requests.adapters import HTTPAdapter
 
 from batchjobs.errors import ConsulDeniedError, ConsulError, SettingsError
 
+try:  # py-consul, a fork that is imported by the same name, has moved these
+    from consul.api.kv import KV  # type: ignore
+    from consul.api.session import Session  # type: ignore
+except ImportError:
+    KV, Session = consul.Consul.KV, consul.Consul.Session
+
 _DEFAULT_ADDRESS = "127.0.0.1:8500"
 _CONNECT_SECONDS = 3.0
+_SCOPES = {"NAMESPACE": "ns", "PARTITION": "partition"}
 _FLAGS = {"1": True, "t": True, "true": True, "0": False, "f": False, "false": False}
 
 
+class RolledBackError(ConsulError):
+    """A condition of a transaction did not hold."""
+
+
+class Entry(NamedTuple):
+    value: bytes
+    """Consul leaves it out of the answer to a write."""
+    session: str | None
+    modified: int
+    """Its ModifyIndex."""
+
+
+def operation(verb: str, key: str, value: bytes = b"", **fields: object) -> dict[str, object]:
+    return {"Verb": verb, "Key": key, "Value": b64encode(value).decode(), **fields}
+
+
 class Consul:
-    """python-consul's `kv`, `session` and `txn`, which here raise only ConsulError.
+    """python-consul's `kv` and `session`, and transactions, which all raise only ConsulError.
 
     `address` beats CONSUL_HTTP_ADDR; the other CONSUL_* variables mean what they do to Consul's
     own program. `timeout` must outlast the `wait` of a blocking query, to which Consul adds up
@@ -34,9 +60,28 @@ class Consul:
     def __init__(self, address: str | None = None, *, timeout: float = 5.0) -> None:
         self.http = _Http(address, timeout)
         self.address: str = self.http.base_uri
-        self.kv: Any = consul.Consul.KV(self)
-        self.session: Any = consul.Consul.Session(self)
-        self.txn: Any = consul.Consul.Txn(self)
+        self.kv: Any = KV(self)
+        self.session: Any = Session(self)
+
+    def transact(self, *operations: dict[str, object]) -> dict[str, Entry]:
+        """It takes any key. `kv` puts it in the URL, where `//`, `%` or a space can be refused."""
+        # A transaction does not heed the scope in its URL.
+        scope = {name.title(): value for name in _SCOPES if (value := _variable(name))}
+        body = json.dumps([{"KV": each | scope} for each in operations])
+        entries: dict[str, Entry] = self.http.put(_entries, "/v1/txn", [("consistent", "1")], body)
+        return entries
+
+    def tree(self, prefix: str) -> dict[str, Entry]:
+        """What the token may not read is left out."""
+        return self.transact(operation("get-tree", prefix))
+
+    def check_readable(self, key: str) -> None:
+        """Raises ConsulDeniedError if the token may not read it, whether or not it exists."""
+        with suppress(RolledBackError):
+            self.transact(operation("check-index", key))
+
+    def prepare_headers(self, token: None = None) -> None:
+        """py-consul asks for these with each request."""
 
     def close(self) -> None:
         """A request that is under way is not interrupted."""
@@ -67,12 +112,14 @@ class _Http(consul.std.HTTPClient):  # type: ignore[misc]
         path: str,
         params: Any = None,
         data: Any = "",
+        headers: None = None,
     ) -> Any:
         kind, token = ConsulError, _token()
+        scope = [(key, value) for name, key in _SCOPES.items() if (value := _variable(name))]
         try:
             response = self.session.request(
                 method,
-                self.uri(path, params),
+                self.uri(path, [*(params or ()), *scope]),
                 data=data.encode() if isinstance(data, str) else data,
                 headers={"X-Consul-Token": token} if token else {},
                 timeout=self._timeout,
@@ -81,11 +128,13 @@ class _Http(consul.std.HTTPClient):  # type: ignore[misc]
             return decode(self.response(response))
         except (consul.ACLPermissionDenied, consul.ACLDisabled) as error:
             kind, problem = ConsulDeniedError, f"denied the request ({str(error).strip()[:200]})"
+        except RolledBackError as error:
+            kind, problem = RolledBackError, f"turned a transaction down ({str(error)[:200]})"
         except consul.ConsulException as error:
             problem = f"answered {str(error).strip()[:200]}"
         except requests.Timeout:
             problem = "does not answer"
-        except (KeyError, TypeError, ValueError):
+        except (AttributeError, KeyError, TypeError, ValueError):
             problem = "gave an answer that is not Consul's; check the address"
         except OSError as error:
             problem = f"cannot be reached: {_root_cause(error)}"
@@ -98,6 +147,22 @@ class _Http(consul.std.HTTPClient):  # type: ignore[misc]
     put = partialmethod(_send, "PUT")
     post = partialmethod(_send, "POST")
     delete = partialmethod(_send, "DELETE")
+
+
+def _entries(response: Any) -> dict[str, Entry]:
+    if response.code in (401, 403):
+        raise consul.ACLPermissionDenied(response.body)
+    if response.code not in (200, 409):
+        raise consul.ConsulException(f"{response.code} {response.body}")
+    answer = json.loads(response.body)
+    if errors := "; ".join(error["What"] for error in answer["Errors"] or ()):
+        raise (consul.ACLPermissionDenied if "Permission denied" in errors else RolledBackError)(
+            errors
+        )
+    return {
+        kv["Key"]: Entry(b64decode(kv["Value"] or ""), kv.get("Session"), kv["ModifyIndex"])
+        for kv in (result["KV"] for result in answer["Results"] or ())
+    }
 
 
 def _variable(name: str) -> str:

@@ -1,8 +1,9 @@
 """What leader election needs of a server.
 
-The server decides who holds the lock, and frees it only when its holder resigns or has been
-silent for longer than `Gate.validity`. Each write is a compare-and-set on the lock, so nothing
-that an earlier holder sent, however late it arrives, lands after the next holder has read.
+The server decides who holds the lock. It should free it only when its holder resigns or has been
+silent for longer than `Gate.validity`; after any other end, the next holder waits for `vacant_at`.
+Each write is a compare-and-set on the lock, so nothing that an earlier holder sent, however late it
+arrives, lands after the next holder has read.
 """
 
 from collections.abc import Collection, Iterator, Mapping
@@ -24,9 +25,14 @@ class Gate(Protocol):
 
     validity: timedelta
     """How long the lock is surely ours, counted from before a `contend` that said so."""
+    vacant_at: float
+    """By this `time.monotonic()`, whoever held the lock before us knows that they have lost it."""
 
     def contend(self) -> str | None:
         """Take the lock if it is free, and keep it alive. Returns an id of this tenure, or None."""
+
+    def revision(self) -> object:
+        """Something cheap to fetch that changes with each write."""
 
     def read(self, names: Collection[str]) -> dict[str, bytes]:
         """The latest values of those that exist."""

@@ -1,5 +1,6 @@
 """What the gate keeps of each job. Releases share it, so unknown fields are passed over."""
 
+import time
 from datetime import datetime
 
 from pydantic import BaseModel
@@ -31,3 +32,22 @@ class JobState(BaseModel):
     cancelled: bool = False
     triggers: dict[str, TriggerState] = {}
     unfinished: list[Slot] = []
+    version: int | None = None
+    """It rises with each write. The first release wrote none."""
+
+
+class KnownStates(dict[str, JobState]):
+    """The newest state of each job that this node has seen, which the gate may since have lost."""
+
+    def note(self, name: str, state: JobState) -> JobState:
+        """Returns the newest."""
+        if state.version is None or state.version >= self._version(name):
+            self[name] = state
+        return self[name]
+
+    def as_next(self, name: str, state: JobState) -> JobState:
+        # The time, so that it rises even when a node that knew nothing leads after a loss.
+        return state.model_copy(update={"version": max(self._version(name) + 1, time.time_ns())})
+
+    def _version(self, name: str) -> int:
+        return (self[name].version or 0) if name in self else 0

@@ -55,11 +55,15 @@ class ConsulPath:
         """From the second call on, it first waits for a change."""
         # After an error, start afresh: a restarted Consul counts its index from the beginning.
         index, self._index = self._index, None
-        index, values = self._list(index)
-        self._check_access(values)
-        if values != self._values:
-            if not values:  # access may have been granted between those two requests
+        try:
+            index, values = self._list(index)
+            self._check_access(values)
+            if not values and values != self._values:  # access may have been granted in between
                 index, values = self._list(None)
+        except ConsulDeniedError as error:
+            rule = f'key_prefix "{self.prefix}" {{ policy = "list" }}'
+            raise ConsulDeniedError(f"{error}. Its token needs {rule}") from None
+        if values != self._values:
             self.layers, self._values = self._keys.layers(values), values
         self._index = index
         return self.layers or []
@@ -75,14 +79,10 @@ class ConsulPath:
 
     def _check_access(self, values: Values) -> None:
         """A listing just leaves out what the token may not read. Only a single read is denied."""
-        gone = sorted((self._values or {}).keys() - values.keys())
+        gone = sorted(key for key in self._values or () if key not in values and key[0] != "/")
         root = f"{self.prefix}{ROOT}"
-        try:
-            if gone or not any(key.startswith(root) for key in values):
-                self._client.kv.get(gone[0] if gone else f"{root}/")
-        except ConsulDeniedError as error:
-            rule = f'key_prefix "{self.prefix}" {{ policy = "read" }}'
-            raise ConsulDeniedError(f"{error}. Its token needs {rule}") from None
+        if gone or not any(key.startswith(root) for key in values):
+            self._client.check_readable(gone[0] if gone else f"{root}/")
 
 
 def watched_paths(framework: FrameworkSettings) -> list[ConsulPath]:

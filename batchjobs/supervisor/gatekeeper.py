@@ -1,12 +1,15 @@
 """The actor that stands for election, and that mirrors the jobs to the gate while it leads.
 
 - The gate decides who leads, and an error never grants that. A term ends by this node's own
-  clock before the gate could elect another, so a frozen leader wakes up deposed.
+  clock before the gate could elect another, so a frozen leader wakes up deposed. If the gate
+  frees the lock early, its next holder waits out that time.
 - A slot is claimed in the store, then written to the gate, and only then started. So no slot
   runs that the next leader would not know of.
 - A new leader adopts each job's state before it claims anything, and runs unfinished slots again.
   The old leader's runs are cancelled at their next batch.
 - A run's end is written at once. If that cannot be done, the next leader repeats the slot.
+- Standbys follow the state, and a leader adopts the newest that it has seen. So a gate that loses
+  its data costs only what was written since the last look.
 """
 
 import time
@@ -15,8 +18,10 @@ from typing import Any
 
 from batchjobs.clock import Uptime
 from batchjobs.cluster import Gate
+from batchjobs.cluster.state import KnownStates
 from batchjobs.errors import GateError, StoreError
 from batchjobs.supervisor.actor import FrameworkActor
+from batchjobs.supervisor.follower import Follower
 from batchjobs.supervisor.lease import Lease
 from batchjobs.supervisor.messages import WAKE, Visit
 from batchjobs.supervisor.mirror import UNREADABLE, Mirror
@@ -40,6 +45,8 @@ class Gatekeeper(FrameworkActor):
     def on_start(self) -> None:
         assert self.node.gate is not None
         self._gate: Gate = self.node.gate
+        self._known = KnownStates()
+        self._follower = Follower(self.node, self._gate, self._known)
         self._mirror: Mirror | None = None
         self._contend_at = self._retry_at = 0.0
         self._cannot_mirror = False
@@ -61,6 +68,8 @@ class Gatekeeper(FrameworkActor):
                 self._contend()
             elif self._mirror and self._mirror.stale:
                 self._mirror.step()
+            if not (self._mirror or self.node.stopping or self.node.only_job):
+                self._follower.keep_up()
             self.node.problems.clear("gate")
         except GateError as error:
             self.node.problems.report("gate", f"Leader election fails. {error}.")
@@ -97,7 +106,7 @@ class Gatekeeper(FrameworkActor):
         self._contend_at = time.monotonic() + _CONTEND_SECONDS
         if self._mirror and self._mirror.term.tenure != tenure:
             self._end_term()
-        if tenure is not None:
+        if tenure is not None and time.monotonic() >= self._gate.vacant_at:
             mirror = self._mirror or self._begin_term(Term(tenure, mark, self._gate.validity))
             mirror.stale.update(dict.fromkeys(mirror.unreadable))
             if mirror.stale:
@@ -116,7 +125,7 @@ class Gatekeeper(FrameworkActor):
         self._gate.resign()
 
     def _begin_term(self, term: Term) -> Mirror:
-        self._mirror, self.node.term = Mirror(self.node, self._gate, term), term
+        self._mirror, self.node.term = Mirror(self.node, self._gate, self._known, term), term
         self.node.log.info("This node is the leader now.")
         self.node.keeper.tell(WAKE)
         return self._mirror

@@ -6,7 +6,7 @@ from itertools import islice
 from pydantic import ValidationError
 
 from batchjobs.cluster import Gate
-from batchjobs.cluster.state import ALL_JOBS, JobState
+from batchjobs.cluster.state import ALL_JOBS, JobState, KnownStates
 from batchjobs.errors import GateError
 from batchjobs.store import Transaction, catalog
 from batchjobs.supervisor import adoption
@@ -22,13 +22,14 @@ _JOBS_PER_STEP = 250
 class Mirror:
     """No call to the gate is made inside a transaction of the store."""
 
-    def __init__(self, node: Node, gate: Gate, term: Term) -> None:
-        self._node, self._gate, self.term = node, gate, term
+    def __init__(self, node: Node, gate: Gate, known: KnownStates, term: Term) -> None:
+        self._node, self._gate, self._known, self.term = node, gate, known, term
         self.stale = dict.fromkeys(node.definitions)
         """The jobs that may have changed. They stay here until the gate has them."""
         self.unreadable: set[str] = set()
         self._adopted: set[str] = set()
-        self._written: dict[str, bytes] = {}
+        self._written: dict[str, JobState] = {}
+        """What the gate has, without the versions."""
 
     def step(self) -> None:
         names = list(islice(self.stale, _JOBS_PER_STEP))
@@ -50,24 +51,33 @@ class Mirror:
     def _adopt(self, names: Collection[str]) -> None:
         node, values = self._node, self._gate.read(names)
         self.unreadable.difference_update(names)
-        states = self._parsed(values)
+        found = self._parsed(values)
+        for name, theirs in found.items():
+            self._known.note(name, theirs)
         readable = set(names) - self.unreadable
+        states = {name: self._known[name] for name in readable & self._known.keys()}
         with node.store.write() as tx:
             if self.term.is_over:  # the next leader may share this store
                 return
             changes, configs = Changes(node.clock.now()), node.snapshot.jobs
             jobs = catalog.load(tx, readable & configs.keys())
             for name, job in jobs.items():
-                if (state := states.get(name)) and not job.removed:
+                if job.removed:
+                    continue
+                if state := states.get(name):
                     self._warn_if_resumed(job.key, job.paused or job.cancelled, state)
-                    adoption.adopt(tx, changes, job, state, configs[name].settings)
+                adoption.adopt(tx, changes, job, state, configs[name].settings)
             if state := states.get(ALL_JOBS):
                 self._warn_if_resumed("Everything", _is_all_paused(tx), state)
                 catalog.pause_all(tx, state.paused)
             changes.write(tx)
         node.reporter.committed(changes)
         self._adopted.update(jobs, {ALL_JOBS})
-        self._written.update(values)
+        self._written.update(
+            (name, state.model_copy(update={"version": None}))
+            for name, state in found.items()
+            if state is states[name]
+        )
 
     def _parsed(self, values: dict[str, bytes]) -> dict[str, JobState]:
         states = {}
@@ -93,10 +103,14 @@ class Mirror:
         # After the read: a run that the end of the term has cancelled would pass for finished.
         if self.term.is_over:
             return
-        values = {name: state.model_dump_json().encode() for name, state in states.items()}
-        # Forgotten first, as nobody knows what a failed write has left.
-        self._gate.write({n: v for n, v in values.items() if self._written.pop(n, None) != v})
-        self._written.update(values)
+        changed = {
+            name: self._known.as_next(name, state)
+            for name, state in states.items()
+            if self._written.pop(name, None) != state  # nobody knows what a failed write has left
+        }
+        self._gate.write({name: new.model_dump_json().encode() for name, new in changed.items()})
+        self._known.update(changed)
+        self._written.update(states)
         del states[ALL_JOBS]
         self._admit(states)
 

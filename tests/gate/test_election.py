@@ -8,9 +8,11 @@ from batchjobs import Interval, SettingsError, current_run, job
 from batchjobs.cluster import open_gate
 from batchjobs.errors import GateError
 from batchjobs.settings import load_settings
+from tests.servers.consul_front import Front
 from tests.support import eventually, minutes, recorder, states
 
 HOURLY = Interval("1h")
+only_consul = pytest.mark.parametrize("election", ["consul"], indirect=True)
 only_zookeeper = pytest.mark.parametrize("election", ["zookeeper"], indirect=True)
 
 
@@ -190,8 +192,40 @@ def test_zookeeper_denies(join, election):
     assert not leads(node)
 
 
+@only_zookeeper
+def test_a_missing_chroot_is_created(join, election):
+    chroot = f"/{election.app}/two/three"
+    hosts = f"{election.server.address},{election.server.address}{chroot}"
+    has_run(join(recorder([], HOURLY), framework={"zookeeper-hosts": hosts}))
+    assert election.server.client.exists(f"{chroot}/{election.path}/state/tick")
+
+
+@only_consul
+def test_any_name_keeps_its_keys_on_a_consul_that_checks_urls(join, election):
+    slots, path = [], "batchjobs/shop%2Eeu%20%C3%A9/default"
+    with Front(election.server) as front:
+        for _ in range(2):
+            named = {"application-name": "shop.eu é"}
+            with join(recorder(slots, HOURLY), via=front, framework=named) as node:
+                has_adopted(node)
+                eventually(lambda: slots and not node._node.live)
+                assert election.server.get(f"{path}/leader").session
+    assert len(slots) == 1 and election.server.get(f"{path}/state/tick")
+
+
+@only_consul
+def test_every_request_names_the_namespace_and_partition(join, election, monkeypatch):
+    monkeypatch.setenv("CONSUL_NAMESPACE", "billing")
+    monkeypatch.setenv("CONSUL_PARTITION", "eu")
+    watching = {"consul-enabled": True, "consul-watched-paths": "app"}
+    with Front(election.server) as front:
+        with join(recorder([], HOURLY), via=front, framework=watching) as node:
+            has_run(node)
+        assert front.scopes == {(api, "billing", "eu") for api in ("kv", "session", "txn")}
+
+
 def test_consul_denies_a_token(start_consul, start, monkeypatch):
-    agent = start_consul(acl=True)
+    agent = start_consul(acl=True, key_list_policy=True)
     framework = {"leader-election": "consul", "consul-address": agent.address}
     token = agent.token('key_prefix "batchjobs/" { policy = "read" }')
     monkeypatch.setenv("CONSUL_HTTP_TOKEN", token)

@@ -1,5 +1,6 @@
 """Settings in a real Consul agent."""
 
+import re
 import shlex
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from uuid import uuid4
 
 from batchjobs import BatchProcessActor, BatchSettings, Interval
 from batchjobs.settings import consul_watch
+from tests.servers.consul_front import Front
 from tests.support import batch_job, minutes, recorder
 
 WORK = "app/scheduledjobs/work"
@@ -160,6 +162,34 @@ def test_acls(start_consul, on_consul, until, work, monkeypatch, said, caplog):
     until(lambda: agent.put("app/wake", str(uuid4())) or complains(scheduler, "denied"))
     assert retries(scheduler) == 8
     assert not said(wrong) + said(right)
+
+
+def test_the_rule_that_a_denial_names_works_with_the_list_policy(
+    start_consul, on_consul, until, work, monkeypatch
+):
+    agent = start_consul(acl=True, key_list_policy=True)
+    agent.put(f"{WORK}/retries", "8")
+    monkeypatch.setenv("CONSUL_HTTP_TOKEN", agent.token('key_prefix "app/" { policy = "read" }'))
+    scheduler = on_consul(agent, work)
+    until(lambda: complains(scheduler, "Its token needs "))
+    (rule,) = re.findall(r"key_prefix .*?}", " ".join(scheduler.health().problems))
+    monkeypatch.setenv("CONSUL_HTTP_TOKEN", agent.token(rule))
+    until(lambda: retries(scheduler) == 8 and scheduler.health().ok)
+    page = Path(__file__).parents[2] / "docs" / "live-settings.md"
+    assert rule.replace("app/", "<path>/") in page.read_text()
+
+
+def test_the_watch_outlives_keys_that_no_url_can_name(consul, on_consul, until, work):
+    keys = [f"app/{name}" for name in ("a//b", "a b", "50%", "../up", "./here", "a\tb", "é ")]
+    for key in keys:
+        consul.put(key, "x")
+    with Front(consul) as front:
+        scheduler = on_consul(front, work)
+        until(lambda: scheduler.health().ok)
+        for number, key in enumerate(keys, 10):
+            consul.delete(key)
+            consul.put(f"{WORK}/retries", str(number))
+            until(lambda number=number: retries(scheduler) == number and scheduler.health().ok)
 
 
 def test_a_scheduler_that_is_not_started_reads_consul_when_asked(consul, on_consul, work):

@@ -40,7 +40,7 @@ def test_the_token_goes_with_every_request_and_into_no_error(start_consul, monke
     (tmp_path / "token").write_text(f"{token}\n")
     monkeypatch.setenv("CONSUL_HTTP_TOKEN_FILE", "token")
     assert client.kv.put("lock", "né", acquire=client.session.create())
-    assert client.txn.put([{"KV": {"Verb": "get", "Key": "lock"}}])["Results"]
+    assert client.tree("lock")["lock"].session
     assert client.kv.get("lock")[1]["Value"].decode() == "né"
 
     agent.stop()

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from batchjobs.consul import Consul
+from batchjobs.consul import Consul, operation
 from batchjobs.errors import ConsulError
 from tests.support import eventually, freeze
 
@@ -34,7 +34,7 @@ class Agent:
     also serves `https_address`, to clients with a certificate; the files are in `folder`.
     """
 
-    def __init__(self, folder, *, acl=False, tls=False):
+    def __init__(self, folder, *, acl=False, tls=False, key_list_policy=False):
         self.program, self.folder, self._process = find_program(), Path(folder), None
         self.root_token = str(uuid.uuid4()) if acl else ""
         ports = _free_ports("http", "https", "server", "serf_lan")
@@ -50,6 +50,7 @@ class Agent:
         if acl:
             tokens = {"master": self.root_token}
             config["acl"] = {"enabled": True, "default_policy": "deny", "tokens": tokens}
+            config["acl"]["enable_key_list_policy"] = key_list_policy
         if tls:
             for what in ("ca", "create"), ("cert", "create", "-server"), ("cert", "create", "-cli"):
                 self.cli("tls", *what)
@@ -85,16 +86,29 @@ class Agent:
         self._process.send_signal(signal.SIGCONT)
 
     def put(self, key, value):
-        assert self._as_root(lambda client: client.kv.put(key, value))
+        raw = value.encode() if isinstance(value, str) else value
+        self._as_root(lambda client: client.transact(operation("set", key, raw)))
 
     def delete(self, key, *, recurse=False):
-        assert self._as_root(lambda client: client.kv.delete(key, recurse=recurse))
+        verb = "delete-tree" if recurse else "delete"
+        self._as_root(lambda client: client.transact(operation(verb, key)))
+
+    def get(self, key):
+        return self._as_root(lambda client: client.tree(key)).get(key)
+
+    def destroy_session(self, session):
+        assert self._as_root(lambda client: client.session.destroy(session))
+
+    def deregister(self):
+        """Its own node, and so every session. It is registered again at once."""
+        self._call("catalog/deregister", {"Node": "test"})
+        self._call("catalog/register", {"Node": "test", "Address": "127.0.0.1"})
 
     def token(self, rules):
         """A new token, with rules such as 'key_prefix "app/" { policy = "read" }'."""
         name = uuid.uuid4().hex
-        self._create("policy", {"Name": name, "Rules": rules})
-        return self._create("token", {"Policies": [{"Name": name}]})["SecretID"]
+        self._call("acl/policy", {"Name": name, "Rules": rules})
+        return self._call("acl/token", {"Policies": [{"Name": name}]})["SecretID"]
 
     def cli(self, *arguments):
         """Run the `consul` program against this agent."""
@@ -102,11 +116,9 @@ class Agent:
         command = [self.program, *arguments]
         return subprocess.check_output(command, cwd=self.folder, env=env, text=True)
 
-    def _create(self, kind, body):
+    def _call(self, path, body):
         def send(client):
-            return client.http.put(
-                lambda reply: reply.body, f"/v1/acl/{kind}", data=json.dumps(body)
-            )
+            return client.http.put(lambda reply: reply.body, f"/v1/{path}", data=json.dumps(body))
 
         return json.loads(self._as_root(send))
 

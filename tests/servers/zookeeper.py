@@ -20,24 +20,35 @@ class ZooKeeper:
         config = {
             "clientPortAddress": "127.0.0.1",
             "clientPort": port,
-            "dataDir": folder,
+            "dataDir": folder / "data",
             "tickTime": 2000,
             "forceSync": "no",
             "admin.enableServer": "false",
         }
         (folder / "zoo.cfg").write_text("".join(f"{k}={v}\n" for k, v in config.items()))
+        self._folder = folder
+        self._process = self.client = None
+
+    def start(self):
         main = "org.apache.zookeeper.server.ZooKeeperServerMain"
         command = ["java", "-Xmx128m", "-XX:TieredStopAtLevel=1", "-cp", JAR, main, "zoo.cfg"]
-        with (folder / "server.log").open("w") as log:
-            self._process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
+        with (self._folder / "server.log").open("a") as log:
+            self._process = subprocess.Popen(command, cwd=self._folder, stdout=log, stderr=log)
         self.client = KazooClient(self.address, connection_retry={"max_tries": -1, "max_delay": 1})
+        self.client.start(timeout=60)
+
+    def restart(self):
+        """It keeps its port, and loses its data."""
+        self.close()
+        shutil.rmtree(self._folder / "data")
+        self.start()
 
     def put(self, key, value):
         self.client.ensure_path(key)
         self.client.set(key, value.encode())
 
-    def delete(self, key):
-        self.client.delete(key)
+    def delete(self, key, *, recurse=False):
+        self.client.delete(key, recursive=recurse)
 
     def close(self):
         self.client.stop()
@@ -53,7 +64,7 @@ def zookeeper(tmp_path_factory):
         stop("ZooKeeper is not installed; on Debian: apt-get install zookeeper")
     server = ZooKeeper(tmp_path_factory.mktemp("zookeeper"))
     try:
-        server.client.start(timeout=60)
+        server.start()
         yield server
     finally:
         server.close()
