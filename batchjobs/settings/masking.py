@@ -41,6 +41,7 @@ _URL_PASSWORDS = (
 class Secrets:
     def __init__(self) -> None:
         self._texts: set[str] = set()
+        self._lengths: set[int] = set()
 
     def find_in_layer(self, layer: Layer) -> None:
         # The keys of the top two tables name jobs, and "refresh-tokens" is no secret.
@@ -72,7 +73,7 @@ class Secrets:
 
     def redact(self, text: str) -> str:
         # The longest first, so that masking one secret cannot leave the rest of another.
-        for secret in sorted((s for s in self._texts.copy() if s in text), key=len, reverse=True):
+        for secret in sorted(self._within(text), key=len, reverse=True):
             if len(secret) < _SHORT:
                 text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", MASK, text)
             else:
@@ -80,6 +81,12 @@ class Secrets:
         for pattern in _URL_PASSWORDS:
             text = pattern.sub(rf"\1{MASK}", text)
         return text
+
+    def _within(self, text: str) -> set[str]:
+        """An export tries thousands of short texts against the secrets of thousands of jobs."""
+        if len(text) * len(lengths := self._lengths.copy()) < len(self._texts):
+            return {text[at : at + n] for n in lengths for at in range(len(text))} & self._texts
+        return {secret for secret in self._texts.copy() if secret in text}
 
     def _find_in_text(self, text: str, is_secret: bool) -> None:
         if is_secret:
@@ -95,11 +102,13 @@ class Secrets:
         if (secret := secret.strip()) and secret not in self._texts:
             raw = secret.encode(errors="replace")
             quoted = (*(show(secret)[1:-1] for show in (repr, ascii, json.dumps)), repr(raw)[2:-1])
-            self._texts.update((secret, *quoted, quote(raw), quote(raw, safe=""), quote_plus(raw)))
-            self._texts.add(repr(f'"{secret}')[2:-1])  # beside a ", repr escapes each '
+            forms = {secret, *quoted, quote(raw), quote(raw, safe=""), quote_plus(raw)}
+            forms.add(repr(f'"{secret}')[2:-1])  # beside a ", repr escapes each '
             # Tracebacks and logs indent the lines of a key.
             lines = map(str.strip, secret.splitlines())
-            self._texts.update(line for line in lines if len(line) >= _LONG_LINE)
+            forms.update(line for line in lines if len(line) >= _LONG_LINE)
+            self._lengths.update(map(len, forms))
+            self._texts.update(forms)
 
 
 def masked(value: Any, redact: Callable[[str], str]) -> Any:

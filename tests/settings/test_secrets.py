@@ -44,6 +44,12 @@ def test_the_password_in_any_url_is_masked(load, text, masked):
     assert load().redact(text) == masked
 
 
+def test_a_secret_among_thousands(load):
+    snapshot = load(settings={"data": {"tokens": [f"key-{n}-of-many" for n in range(3000)]}})
+    assert snapshot.redact("a key-7-of-many, key-2999-of-many") == "a ***, ***"
+    assert snapshot.redact("key-3000-of-many") == "key-3000-of-many"
+
+
 def test_a_jobs_name_makes_nothing_secret(load):
     assert load({"refresh-tokens": {"description": "hourly"}}).redact("hourly") == "hourly"
 
