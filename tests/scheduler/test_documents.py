@@ -174,6 +174,7 @@ def test_duplicates(start):
         (["simpleTriggers", 0, "startTime"], "soon", r"simpleTriggers\[0\].startTime"),
         (["simpleTriggers", 0, "startTime"], 2**63, r"simpleTriggers\[0\].startTime"),
         (["cronTriggers", 0, "endTime"], 1_900_000_000, r"\].endTime: .*seconds"),
+        (["jobs", 0, "name"], "countShelves.", "did you mean 'depot/countshelves.'"),
         (["cronTriggers", 0, "jobName"], "other", r"cronTriggers\[0\].jobName"),
         (["cronTriggers", 0, "cronExpression"], "0 61 * * * ?", r"\].cronExpression: .*minute"),
         (["cronTriggers", 0, "cronExpression"], "0 0 0 30 2 ?", r"cronTriggers\[0\]: .*never"),
@@ -197,10 +198,11 @@ def test_a_bad_document_loads_nothing_and_names_the_field(start, path, value, me
     [
         ('{"jobs": [', "line 1"),
         ("[]", "an object"),
+        ("\r\n", "is empty"),
         ('{"a": 1, "a": 2}', "twice"),
         ("[" * 10**5, "JSON"),
     ],
-    ids=["cut", "list", "repeat", "deep"],
+    ids=["cut", "list", "empty", "repeat", "deep"],
 )
 def test_a_bad_file(start, content, message):
     Path("jobs.json").write_text(content)

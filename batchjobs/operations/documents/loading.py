@@ -20,6 +20,7 @@ from batchjobs.settings.masking import MASK
 from batchjobs.store import Store, catalog
 from batchjobs.supervisor.changes import Changes
 from batchjobs.triggers import Position, Trigger
+from batchjobs.triggers.validation import did_you_mean
 
 Check = Callable[[Iterable[tuple[str, str]]], None]
 """Raises SettingsError if a (key, stored definition) could not run."""
@@ -145,7 +146,8 @@ class _Loading:
                 (stored[n] for n in candidates if n in stored and not stored[n].removed), None
             )
             if job is None:
-                self._faults.append(f"{path}.jobName: there is no job {candidates[0]!r}")
+                hint = "" if self._faults else did_you_mean(candidates[0], jobs)  # it is slow
+                self._faults.append(f"{path}.jobName: there is no job {candidates[0]!r}{hint}")
                 continue
             name = job_commands.stored_name(job, trigger.key)
             if seen.setdefault((job.job, name), path) != path:

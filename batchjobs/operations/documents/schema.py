@@ -180,6 +180,8 @@ def read(source: Source) -> Document:
 def parse(content: bytes, origin: str) -> Any:
     if len(content) > MAX_BYTES:
         raise DocumentError(f"{origin} is larger than {MAX_BYTES // 2**20} MB. Split it.")
+    if not content.strip():
+        raise DocumentError(f"{origin} is empty.")
     try:
         return json.loads(content, object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError) as error:
