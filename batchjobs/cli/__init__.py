@@ -27,7 +27,7 @@ for _command in (
     *(scaffold.init, serving.run, planning.check, planning.next_, planning.settings),
     *(status.status, looking.runs, looking.show, steering.trigger, steering.pause),
     *(steering.resume, steering.cancel, steering.retry, steering.backfill, steering.load),
-    looking.export,
+    *(steering.remove, steering.rewind, looking.export),
 ):
     app.command(_command.__name__.rstrip("_"))(_command)
 

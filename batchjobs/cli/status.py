@@ -50,7 +50,7 @@ def status(
 
 
 def _has_failed(job: "JobSummary") -> bool:
-    return job.last_run_state == "failed"
+    return job.last_run_state == "failed" and not job.orphaned
 
 
 def _is_overdue(job: "JobSummary", late: datetime) -> bool:
@@ -59,6 +59,8 @@ def _is_overdue(job: "JobSummary", late: datetime) -> bool:
 
 def _state(job: "JobSummary", late: datetime) -> str:
     """Never "completed", which reads as a success."""
+    if job.orphaned:
+        return "no node"
     if job.switched_off:
         return "off"
     if job.paused or _is_overdue(job, late):

@@ -148,6 +148,21 @@ def cancel(
             output.say(following.summary(run) if run.state.finished else stopping)
 
 
+def remove(key: Key, app: App = None, store: Store = None, settings: Settings = None) -> None:
+    """Remove a job with its triggers and waiting runs. Its history stays."""
+    with attached(app, store, settings) as scheduler:
+        scheduler.remove_job(key)
+    output.say(f"Removed {key}. A program that still has it brings it back when it starts.")
+
+
+def rewind(key: Key, app: App = None, store: Store = None, settings: Settings = None) -> None:
+    """Forget the future slots that a wrong clock claimed, so that they run."""
+    with attached(app, store, settings) as scheduler:
+        scheduler.rewind_job(key)
+        at = scheduler.job(key).next_run
+    output.say(f"Rewound {key}." + (f" It runs next at {at}." if at else ""))
+
+
 def load(
     file: Annotated[str, Argument(metavar="FILE", help="A JSON file, or - for standard input.")],
     as_json: Json = False,

@@ -103,7 +103,10 @@ class BatchLoop:
             self._keep_in_place(batch)
             return True
         if isinstance(outcome, Failure):
-            return self._follow(batch, self._recover(batch, outcome), outcome)
+            try:
+                return self._follow(batch, self._recover(batch, outcome), outcome)
+            finally:
+                del outcome  # as in Worker.call
         return self._follow(batch, self._checked(outcome, "process_batch", SUCCESS), None)
 
     def _value(self, batch: PlannedBatch) -> Any:
@@ -111,6 +114,8 @@ class BatchLoop:
         if batch.index in self._plan.in_memory:
             return self._plan.in_memory[batch.index]
         try:
+            if self._plan.is_inherited:
+                return self._codec.decode_exactly(batch.text, batch.mark)
             return self._codec.decode(batch.text)
         except Exception as error:
             summary = Failure.of("decode", error, self._run.redact).summary
@@ -181,7 +186,8 @@ class BatchLoop:
     def _narrow(self, batch: PlannedBatch, part: Any) -> None:
         plan, new_id = self._plan, f"{batch.id.partition('.')[0]}.{os.urandom(4).hex()}"
         try:
-            batch.text, batch.id = self._codec.encode(part), new_id
+            (batch.text, batch.mark), batch.id = self._codec.encode(part), new_id
+            self._journal.progress.note_length(len(batch.text))
             plan.forget(batch)
         except NotStorableError as error:
             if isinstance(part, str | timedelta) and self._journal.progress.resumable:

@@ -1,22 +1,37 @@
 """Batches as JSON, and the proof that they come back unchanged."""
 
+import contextlib
 import dataclasses
+import functools
+import json
 import marshal
+import re
+import zlib
 from collections import deque
 from collections.abc import Iterator
 from datetime import date, datetime, time
 from decimal import Decimal
-from typing import Any
+from enum import Enum
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter
+from pydantic_core import to_jsonable_python
 
 _CONFIG = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants")
 _EXACT = frozenset({str, int, bool, bytes, date, type(None)})
 _SEQUENCES = (list, tuple, deque)
+_ESCAPE = re.compile(r"\\\\|\\u(d[89a-f]..)")
+_jsonable = functools.partial(to_jsonable_python, bytes_mode="base64")
 
 
 class NotStorableError(ValueError):
     """A batch would not come back from JSON as it was."""
+
+
+class Encoded(NamedTuple):
+    text: str
+    mark: str
+    """A checksum of what JSON leaves unsaid, such as that a string stands for a date."""
 
 
 class Codec:
@@ -29,17 +44,17 @@ class Codec:
             adapter.rebuild()
         except (PydanticUserError, NameError, TypeError):
             adapter = TypeAdapter(tuple[Any], config=_CONFIG)
-        self._dump = adapter.serializer.to_json
-        self._load = adapter.validator.validate_json
+        self._serializer, self._validator = adapter.serializer, adapter.validator
 
-    def encode(self, batch: Any) -> str:
+    def encode(self, batch: Any) -> Encoded:
         try:
             plain = _plain(batch)
             shape = None if plain else _shape(batch)  # first, as it refuses iterators
-            text = self._dump((batch,), by_alias=True, round_trip=True, warnings=False)
-            (back,) = self._load(text)
-            if (plain and plain == _plain(back)) or _shape(back) == (shape or _shape(batch)):
-                return text[1:-1].decode()
+            back = self.decode(text := self._text(batch))
+            if plain and plain == _plain(back):
+                return Encoded(text, _mark(back, plain))
+            if _shape(back) == (shape or _shape(batch)):
+                return Encoded(text, _mark(back, _plain(back)))
         except Exception as error:  # the job's validators and serializers may raise anything
             why = str(error) if isinstance(error, NotStorableError) else "does not fit its type"
             raise NotStorableError(f"a batch of type {type(batch).__name__} {why}") from None
@@ -50,7 +65,33 @@ class Codec:
         )
 
     def decode(self, text: str) -> Any:
-        return self._load(f"[{text}]")[0]
+        if "\\ud" not in text or (raw := _with_surrogates(text)) == text:
+            return self._validator.validate_json(f"[{text}]")[0]
+        return self._validator.validate_python((json.loads(raw),))[0]
+
+    def decode_exactly(self, text: str, mark: str | None) -> Any:
+        """For what another release of the job may have written. Format 1 kept no marks."""
+        batch = self.decode(text)
+        again = self._text(batch)
+        if again != text and _unordered(json.loads(again)) != _unordered(json.loads(text)):
+            raise ValueError("a field or a value of it would be lost, added or changed")
+        if mark and mark != _mark(batch, _plain(batch)):
+            raise ValueError("a part of it would be read as another type than was written")
+        return batch
+
+    def _text(self, batch: Any) -> str:
+        options: dict[str, Any] = {"by_alias": True, "round_trip": True, "warnings": False}
+        text = None
+        with contextlib.suppress(ValueError):
+            text = self._serializer.to_json((batch,), **options)[1:-1].decode()
+            if "\ufffd" not in text:
+                return text
+        # A file name that is not UTF-8 holds lone surrogates. Pydantic refuses them in a value and
+        # replaces them in a key; Python's json writes them.
+        (parts,) = self._serializer.to_python((batch,), **options)
+        raw = json.dumps(parts, ensure_ascii=False, default=_jsonable, skipkeys=text is not None)
+        escaped = raw.encode(errors="backslashreplace").decode()
+        return text if text and escaped == raw else escaped
 
 
 def detached(value: Any, depth: int = 20) -> Any:
@@ -71,6 +112,47 @@ def _difference(one: Any, other: Any) -> tuple[Any, Any]:
         )
         return next((_difference(a, b) for a, b in pairs if _shape(a) != _shape(b)), (one, other))
     return one, other
+
+
+def _with_surrogates(text: str) -> str:
+    """Unescaped by hand, as a JSON parser would join two that happen to make a pair."""
+    return _ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else found[0], text)
+
+
+def _unordered(value: Any) -> Any:
+    """Each process writes a set in an order of its own. The mark keeps a list's order."""
+    if isinstance(value, dict):
+        return sorted((key, repr(_unordered(item))) for key, item in value.items())
+    return sorted(repr(_unordered(v)) for v in value) if isinstance(value, list) else repr(value)
+
+
+def _mark(value: Any, plain: bytes | None) -> str:
+    return f"{zlib.crc32(plain or _outline(value).encode()):x}"
+
+
+def _outline(value: Any) -> str:
+    """The types in a value. A record's class and fields go unnamed, so that they can be renamed."""
+    kind = type(value)
+    if kind in _EXACT:
+        return kind.__name__
+    if hasattr(kind, "__dataclass_fields__"):
+        name, parts = (
+            "",
+            sorted([_outline(getattr(value, n, None)) for n in kind.__dataclass_fields__]),
+        )
+    elif isinstance(value, Enum):
+        return str(value.name)
+    elif isinstance(value, _SEQUENCES):
+        name, parts = str(getattr(kind, "_fields", kind.__name__)), list(map(_outline, value))
+    elif isinstance(value, dict):
+        name, parts = "dict", sorted(map(_outline, value.items()))
+    elif isinstance(value, set | frozenset):
+        name, parts = "set", sorted(map(_outline, value))
+    elif isinstance(value, BaseModel):
+        name, parts = "", sorted(_outline(part) for _, part in value)
+    else:
+        return kind.__name__
+    return f"{name}({','.join(parts)})"
 
 
 def _plain(value: Any) -> bytes | None:

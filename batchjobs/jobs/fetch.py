@@ -46,10 +46,12 @@ def _take_leftovers(worker: Worker) -> Plan | None:
     spool = _Spool(worker)
     while page:
         for batch in page:
-            if spool.add_text(batch.text, batch.id):
+            if spool.add_text(batch.text, batch.mark, batch.id):
                 spool.write()
         page = worker.persist(ledger.leftovers, earlier, page[-1].index + 1)
-    return spool.seal([])
+    plan = spool.seal([])
+    plan.is_inherited = True
+    return plan
 
 
 def _fetch(worker: Worker) -> Plan:
@@ -114,7 +116,7 @@ class _Spool:
         self._run = worker.run
         self._codec = worker.run.job.codec
         self._id = new_id()
-        self._chunk = Chunk(0, [], [])
+        self._chunk = Chunk(0, [], [], [])
         self._characters = 0
         self._written = 0
         self._in_memory: list[Any] = []
@@ -124,9 +126,9 @@ class _Spool:
     def add(self, batch: Any) -> bool:
         """Take a batch as it is now: a generator may reuse the object. True if it must breathe."""
         run, full = self._run, False
-        run.idle_skips = 0
+        run.note_progress()
         try:
-            text = self._codec.encode(batch)
+            text, mark = self._codec.encode(batch)
         except NotStorableError as error:
             self._why_in_memory = self._why_in_memory or str(error)
             self._in_memory.append(detached(batch))
@@ -134,7 +136,7 @@ class _Spool:
             if self._in_memory:
                 self._in_memory.append(self._codec.decode(text))
             else:
-                full = self.add_text(text)
+                full = self.add_text(text, mark)
         if full or self._in_memory:
             self._check_size()
         return full or run.hold is not None or run.stopping or self._worker.abandoned
@@ -148,8 +150,9 @@ class _Spool:
                 "ends, and yield ids in place of whole records, or raise the limit."
             )
 
-    def add_text(self, text: str, batch_id: str | None = None) -> bool:
+    def add_text(self, text: str, mark: str | None, batch_id: str | None = None) -> bool:
         self._chunk.texts.append(text)
+        self._chunk.marks.append(mark or "")
         if batch_id is not None:
             self._chunk.ids.append(batch_id)
         self._characters += len(text)
@@ -166,9 +169,10 @@ class _Spool:
         progress = journal.progress
         earlier = progress.plan if progress.plan != self._id else None
         progress.plan, progress.total, progress.resumable = self._id, total, resumable
+        progress.note_length(max(map(len, chunk.texts), default=0))
         self._worker.persist(journal.write, chunk if chunk.texts else None, earlier)
         self._written += self._characters + len(chunk.texts)
-        self._chunk, self._characters = Chunk(chunk.first + len(chunk.texts), [], []), 0
+        self._chunk, self._characters = Chunk(chunk.first + len(chunk.texts), [], [], []), 0
 
     def seal(self, state_left: list[str]) -> Plan:
         run, last = self._run, self._chunk

@@ -62,6 +62,7 @@ class LiveRun:
         """It may be what kills the process, so each attempt is recorded before it starts."""
         self.idle_skips = 0
         """Slots that were skipped behind it since it last made progress."""
+        self.progressed_at = host.clock.uptime()
         self._skips: int | None = None
         self.outcome: Stop | None = None
         self._has_ended = False
@@ -148,6 +149,9 @@ class LiveRun:
             self._wake_workers()
             self.grow()
             self.host.deadlines_moved(self)
+
+    def note_progress(self) -> None:
+        self.idle_skips, self.progressed_at = 0, self.host.clock.uptime()
 
     def note_skips(self, skips: int) -> None:
         """Hear how many slots in a row have been skipped because the job was busy."""

@@ -14,6 +14,11 @@ from batchjobs.jobs.worker import Worker
 
 def execute_once(worker: Worker) -> None:
     run = worker.run
+    if _has_batches_left(worker):
+        worker.fail_run(
+            "it has batches left, but the job no longer processes batches. The plan is kept: "
+            "deploy a job that does, then retry the run."
+        )
 
     def delay(attempts: int) -> timedelta:
         return backoff(run.settings, attempts, run.record.id)
@@ -24,6 +29,14 @@ def execute_once(worker: Worker) -> None:
             f"only a batch can return BatchResult.{outcome.kind}(). To be retried, raise."
         )
     run.note_complete()
+
+
+def _has_batches_left(worker: Worker) -> bool:
+    record = worker.run.record
+    if record.progress.total is not None:
+        return record.progress.resumable
+    leftovers = worker.run.journal.ledger.leftovers
+    return bool(record.retry_of and worker.persist(leftovers, record.retry_of, 0))
 
 
 def open_run(

@@ -9,7 +9,6 @@ from batchjobs.model.records import BatchState, Chunk, PlannedBatch
 if TYPE_CHECKING:
     from batchjobs.jobs.live_run import LiveRun
 
-_PAGE = 200
 _MAX_IN_PLACE = 100_000
 
 
@@ -28,6 +27,8 @@ class Plan:
         """Of those that `retry` narrowed; the store keeps the whole batch under its old id."""
         self.needs_fetcher = needs_fetcher
         self.is_in_memory = needs_fetcher or bool(in_memory)
+        self.is_inherited = False
+        """Whether another release of the job may have written it."""
         self.suspects: set[int] = set()
         """Batches that may have killed the process. They run alone, so no other takes the blame."""
         self.last_error: str | None = None
@@ -37,7 +38,7 @@ class Plan:
         assert progress.plan is not None and progress.total is not None
         self._id, self._total = progress.plan, progress.total
         self._stored = self._total - len(in_memory)
-        self._chunk = chunk or Chunk(0, [], [])
+        self._chunk = chunk or Chunk(0, [], [], [])
         self._front: deque[PlannedBatch] = deque()
         self._page: deque[PlannedBatch] = deque()
         self._page_is_stale = False
@@ -50,7 +51,7 @@ class Plan:
         in_place = run.journal.ledger.setbacks(plan._id, BatchState.IN_PLACE, _MAX_IN_PLACE)
         in_flight = [plan._batch(index) for index in sorted(plan._progress.open)]
         plan._front.extend(sorted([*in_place, *in_flight], key=lambda batch: batch.index))
-        plan._page_is_stale = True
+        plan._page_is_stale = plan.is_inherited = True
         plan.suspects = {batch.index for batch in plan._front} if run.careful else set()
         return plan
 
@@ -119,7 +120,7 @@ class Plan:
         self.forget(batch)
         self.suspects.discard(batch.index)
         self._journal.dirty = True
-        run.idle_skips = 0
+        run.note_progress()
         if not run.must_finish:  # progress that a crash would not undo
             self._progress.crashes = 2 if run.careful else 0
 
@@ -139,7 +140,7 @@ class Plan:
         due = self._page[0].due if self._page else None
         if due is None or (self._page_is_stale and due > self._run.steady_now()):
             self._journal.flush()
-            limit = _PAGE + len(self._retrying)
+            limit = self._progress.page + len(self._retrying)
             rows = self._journal.ledger.setbacks(self._id, BatchState.WAITING, limit)
             self._page = deque(row for row in rows if row.index not in self._retrying)
             self._page_is_stale = False

@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from batchjobs.jobs.live_run import LiveRun
 
 
+THREADS_HANG = "too many of its threads hang"
+
+
 class Ledger(Protocol):
     """Keeps one run's plan and progress. Any method may raise StoreError, and can be repeated.
 

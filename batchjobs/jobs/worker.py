@@ -3,6 +3,8 @@
 import contextlib
 import contextvars
 import inspect
+import math
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
@@ -13,7 +15,7 @@ from batchjobs.errors import StoreError
 from batchjobs.jobs import context, lifecycle
 from batchjobs.jobs.failure import Failure
 from batchjobs.jobs.journal import LeaseLostError
-from batchjobs.jobs.ports import Pending
+from batchjobs.jobs.ports import THREADS_HANG, Pending
 from batchjobs.jobs.remote import RemoteActor
 from batchjobs.jobs.stop import LEASE_LOST, SHUTDOWN, Halt, Stop
 from batchjobs.model.info import Activity, RunState
@@ -27,6 +29,12 @@ T = TypeVar("T")
 _OBSTACLE_POLL = 0.05
 _MOST_COUNTS = 10_000
 _MAX_STORE_BACKOFF = 1.0
+_MAX = sys.float_info.max
+
+
+def added(total: float, n: float) -> float:
+    """Infinite once it is past what a float holds, for whole numbers too."""
+    return total + n if max(abs(n), abs(total)) <= _MAX and abs(total + n) <= _MAX else math.inf
 
 
 @dataclass(slots=True, eq=False)
@@ -110,7 +118,10 @@ class Worker:
             self._leave_user_code()
         if self._counts:
             self._hand_in_counts()
-        return call.overrun or outcome
+        try:
+            return call.overrun or outcome
+        finally:
+            del outcome  # an error holds this frame, and the batch must not wait for the collector
 
     def await_(self, awaitable: Any) -> Any:
         return self.wait_for(self.run.host.schedule(awaitable))
@@ -204,8 +215,8 @@ class Worker:
         return stopping
 
     def count(self, name: str, n: float) -> None:
-        self._counts[name] = self._counts.get(name, 0) + n
-        self.run.idle_skips = 0
+        self._counts[name] = added(self._counts.get(name, 0), n)
+        self.run.note_progress()
 
     def redact(self, text: str) -> str:
         return self.run.redact(text)
@@ -221,11 +232,13 @@ class Worker:
         with journal.lock:
             totals = dict(journal.progress.counts)
             for name, n in counts.items():
-                totals[name] = totals.get(name, 0) + n
-            if len(totals) <= _MOST_COUNTS:
+                totals[name] = added(totals.get(name, 0), n)
+            if len(totals) > _MOST_COUNTS:
+                self.run.fail(f"count() was given more than {_MOST_COUNTS:,} different names")
+            elif huge := [name for name in counts if not math.isfinite(totals[name])]:
+                self.run.fail(f"the total of count({huge[0]!r}) is too large for a float")
+            else:
                 journal.progress.counts = totals
-        if len(totals) > _MOST_COUNTS:
-            self.run.fail(f"count() was given more than {_MOST_COUNTS:,} different names")
 
     # Waiting and writing
 
@@ -243,7 +256,9 @@ class Worker:
                 if run.stop is SHUTDOWN:
                     raise Halt
                 run.turnstile.leave(self.signal)
-                self._pause(None, on_hold=True, poll=_OBSTACLE_POLL if obstacle else None)
+                # Threads that hang are the job's own doing, so `run-timeout` keeps counting.
+                on_hold = bool(run.hold) or obstacle is not THREADS_HANG
+                self._pause(None, on_hold=on_hold, poll=_OBSTACLE_POLL if obstacle else None)
             elif hold_until and hold_until > run.steady_now():
                 run.turnstile.leave(self.signal)
                 self._pause(run.uptime_at(hold_until), on_hold=True)

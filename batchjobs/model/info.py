@@ -147,6 +147,8 @@ class JobSummary(NamedTuple):
     """Its end, or its start while it runs."""
     switched_off: bool
     """Every live node that has it is holding it, by `do-process` or for want of its settings."""
+    orphaned: bool = False
+    """Nodes are at work, and none of them has it. It has no next run."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

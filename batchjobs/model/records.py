@@ -33,6 +33,8 @@ class Progress:
     total: int | None = None
     """Set when the plan is sealed."""
     resumable: bool = False
+    longest: int = 0
+    """The characters in its longest batch."""
     cursor: int = 0
     """Every batch before this one has succeeded, is in `open`, or has a row as a setback."""
     open: list[int] = field(default_factory=list)
@@ -50,6 +52,16 @@ class Progress:
     """Why the run must end as failed before its plan does."""
     hold_until: datetime | None = None
     run_time: timedelta = timedelta(0)
+    adopted: bool = False
+    """Under `run-on = "all"`: it was another node's slot."""
+
+    def note_length(self, characters: int) -> None:
+        self.longest = max(self.longest, characters)
+
+    @property
+    def page(self) -> int:
+        """How many of its batches to read at a time."""
+        return max(1, min(500, 4_000_000 // max(self.longest, 1)))
 
     def is_untouched(self, index: int) -> bool:
         """Whether nothing is recorded of that batch."""
@@ -92,6 +104,8 @@ class RunRecord:
     started_at: datetime | None = None
     ended_at: datetime | None = None
     progress: Progress = field(default_factory=Progress)
+    unreadable: str | None = None
+    """What this node cannot read of its row. It does not start such a run."""
 
     def local(self, instant: datetime) -> datetime:
         return instant.astimezone(self.zone)
@@ -155,6 +169,8 @@ class Chunk(NamedTuple):
     """Each batch as JSON; empty once it has been deleted."""
     ids: list[str]
     """The batches' ids if they came from an earlier run, else empty."""
+    marks: list[str]
+    """One for each batch, or none."""
 
     @property
     def last(self) -> int:
@@ -162,7 +178,8 @@ class Chunk(NamedTuple):
 
     def batch(self, plan: str, index: int) -> "PlannedBatch":
         at = index - self.first
-        return PlannedBatch(index, self.ids[at] if self.ids else f"{plan}-{index}", self.texts[at])
+        batch_id = self.ids[at] if self.ids else f"{plan}-{index}"
+        return PlannedBatch(index, batch_id, self.texts[at], self.marks[at] if self.marks else None)
 
 
 class BatchState(StrEnum):
@@ -180,6 +197,7 @@ class PlannedBatch:
     index: int
     id: str
     text: str
+    mark: str | None = None
     state: BatchState | None = None
     attempts: int = 0
     """The attempts that it has used up."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, tzinfo
 from typing import Any
 
+from batchjobs.errors import ScheduleError
 from batchjobs.model.records import RunRecord
 from batchjobs.triggers import Position, Trigger, trigger_from_json
 
@@ -25,6 +26,8 @@ class TriggerRecord:
     node: str | None = None
     """Set on one node's copy of a trigger, which `shared` then is."""
     shared: "TriggerRecord | None" = None
+    unreadable: str | None = None
+    """What this node cannot read of its row."""
     _read: tuple[str, Trigger] | None = field(default=None, compare=False, repr=False)
 
     def retire(self) -> "TriggerRecord":
@@ -35,6 +38,8 @@ class TriggerRecord:
     @property
     def trigger(self) -> Trigger:
         assert self.spec is not None
+        if self.unreadable:
+            raise ScheduleError(f"The stored trigger {self.name} cannot be read: {self.unreadable}")
         if self._read is None or self._read[0] is not self.spec:
             self._read = self.spec, trigger_from_json(self.spec)
         return self._read[1]
@@ -55,9 +60,13 @@ class JobRecord:
     transient: bool = False
     everywhere: bool = False
     removed: bool = False
+    author: str | None = None
+    """The node whose schedule is stored."""
     triggers: dict[str, TriggerRecord] = field(default_factory=dict)
     runs: list[RunRecord] = field(default_factory=list)
     """The unfinished ones, oldest first."""
+    seen_by: str | None = None
+    """Under `run-on = "all"`, the node whose triggers and runs these are."""
 
     def has_trigger(self, name: str) -> bool:
         return name in self.triggers and self.triggers[name].spec is not None

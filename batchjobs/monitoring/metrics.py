@@ -17,7 +17,7 @@ from prometheus_client.utils import floatToGoString
 
 from batchjobs.errors import StoreError
 from batchjobs.monitoring.tally import Spread, Tally
-from batchjobs.store import Store, catalog, overview
+from batchjobs.store import Store, catalog, leases, overview
 
 FAMILIES = {
     "runs": ("counter", "Runs that ended on this node, by outcome."),
@@ -164,9 +164,11 @@ def _stored(source: Source) -> Iterator[Reading]:
         with source.store.read() as tx:
             jobs, all_paused = overview.all_jobs(tx, last_runs=False), catalog.app_state(tx)[1]
             slots, unfinished = overview.slots(tx), overview.unfinished(tx)
+            offered = set().union(*leases.live_offers(tx, source.store.backend))
         for job, key, paused, cancelled in jobs:
             upcoming, success = slots.get(job, (None, None))
-            if upcoming and not (paused or cancelled or all_paused):
+            is_orphaned = offered and job not in offered
+            if upcoming and not (paused or cancelled or all_paused or is_orphaned):
                 yield "next_run_timestamp_seconds", "", _job(key), upcoming / 1e6
             if success:
                 yield "last_success_timestamp_seconds", "", _job(key), success / 1e6

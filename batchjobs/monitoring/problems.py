@@ -30,6 +30,8 @@ class Problems:
         for topic, text in topics.items():
             self.report(topic, text)
         self._groups[group] = set(topics)
+        if not topics:
+            del self._groups[group]
 
     def __bool__(self) -> bool:
         return bool(self._current)

@@ -8,15 +8,16 @@ from datetime import datetime
 
 from batchjobs.errors import OperationError
 from batchjobs.model.events import EventKind
-from batchjobs.model.stored_jobs import JobRecord
+from batchjobs.model.stored_jobs import JobRecord, TriggerRecord
 from batchjobs.operations.lookup import find_job, find_trigger
 from batchjobs.operations.run_commands import checked_data
 from batchjobs.settings import normal_key
-from batchjobs.store import Store, catalog
+from batchjobs.store import Store, catalog, positions
 from batchjobs.supervisor import rules
 from batchjobs.supervisor.changes import Changes
 from batchjobs.supervisor.schedules import reschedule
-from batchjobs.triggers import Position, Trigger
+from batchjobs.triggers import Position, Trigger, place
+from batchjobs.triggers.spans import micros
 
 _JOBS_PER_TRANSACTION = 250
 
@@ -67,6 +68,32 @@ def resume_job(store: Store, now: datetime, key: str) -> Changes:
     return changes
 
 
+def rewind_job(store: Store, now: datetime, key: str) -> Changes:
+    """Forget the slots that were claimed while a clock ran ahead."""
+    with store.write(durable=True) as tx:
+        job, changes = find_job(tx, key), Changes(now)
+        for record in job.triggers.values():
+            if (last := record.position.last_slot) and last > now:
+                changes.edit_trigger(record).position = _rewound(record, now)
+            if record.previous_success and record.previous_success > now:
+                changes.edit_trigger(record).previous_success = None
+        positions.forget_own(tx, job.job)
+        changes.edit_job(job)
+        changes.write(tx)
+    return changes
+
+
+def _rewound(record: TriggerRecord, now: datetime) -> Position:
+    origin, last, _, fired = record.position
+    if record.spec is None or origin is None or last is None:
+        return Position(origin, now, None, fired)
+    if origin > now:
+        return place(record.trigger, now)
+    timetable = record.trigger.timetable(origin)
+    undone = timetable.count(micros(now) + 1, micros(last) + 1) or 0
+    return Position(origin, now, timetable.after(now), max(0, fired - undone))
+
+
 def remove_job(store: Store, now: datetime, key: str) -> Changes:
     with _changing(store, now, key) as (job, changes):
         changes.remove(job)
@@ -102,6 +129,8 @@ def add_trigger(store: Store, now: datetime, key: str, trigger: Trigger, replace
 def pause_trigger(store: Store, now: datetime, key: str, name: str, paused: bool) -> Changes:
     with _changing(store, now, key) as (job, changes):
         record = changes.edit_trigger(find_trigger(job, name))
+        if record.unreadable:  # to write it back would replace what could not be read
+            raise OperationError(f"The trigger {name!r} is damaged. Remove it, or pause the job.")
         record.paused = paused
         kind = EventKind.TRIGGER_PAUSED if paused else EventKind.TRIGGER_RESUMED
         changes.note(kind, job, record.name)
@@ -112,6 +141,7 @@ def remove_trigger(store: Store, now: datetime, key: str, name: str) -> Changes:
     with _changing(store, now, key) as (job, changes):
         record = changes.edit_trigger(find_trigger(job, name))
         changes.note(EventKind.TRIGGER_REMOVED, job, record.name)
+        job.author = None  # or it would come back when that node leaves
         if job.transient and sum(map(job.has_trigger, job.triggers)) == 1:
             # It stays as a finished trigger, which takes the job with it once its runs have ended.
             record.position = record.position._replace(next_slot=None)

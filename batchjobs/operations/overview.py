@@ -4,34 +4,36 @@ from collections import Counter
 
 from batchjobs.model.info import JobSummary, NodeInfo, RunState, job_state
 from batchjobs.operations.lookup import find_job
-from batchjobs.store import Store, Transaction, catalog, leases, overview, runs
-from batchjobs.store.sql import instant
+from batchjobs.store import Store, catalog, leases, overview, runs
+from batchjobs.store.damage import Reading
 
 
 def job_summaries(store: Store) -> list[JobSummary]:
     with store.read() as tx:
         rows, all_paused = overview.all_jobs(tx, last_runs=True), catalog.app_state(tx)[1]
         slots, unfinished = overview.slots(tx), overview.unfinished(tx)
-        offers = _live_offers(store, tx)
+        offers = leases.live_offers(tx, store.backend)
+    offered = {job for offer in offers for job in offer}
     switched_on = {job for offer in offers for job, is_on in offer.items() if is_on}
-    switched_off = {job for offer in offers for job in offer} - switched_on
     summaries = []
     for job, key, paused, cancelled, run_id, state, reason, started, ended in rows:
         running, waiting = unfinished.get(job, (0, 0))
         paused, upcoming = bool(paused or all_paused), slots.get(job, (None, None))[0]
+        orphaned = bool(offered) and job not in offered
         summaries.append(
             JobSummary(
                 key,
                 job_state(cancelled=cancelled, running=running > 0, has_run=run_id is not None),
                 paused,
-                None if paused or cancelled else instant(upcoming),
+                None if paused or cancelled or orphaned else Reading().instant(upcoming),
                 running,
                 waiting,
                 run_id,
-                RunState(state) if state else None,
+                Reading().value("state", RunState, state, None) if state else None,
                 reason,
-                instant(ended or started),
-                job in switched_off,
+                Reading().instant(ended or started),
+                job in offered and job not in switched_on,
+                orphaned,
             )
         )
     return summaries
@@ -45,6 +47,7 @@ def all_paused(store: Store) -> bool:
 def nodes(store: Store, key: str | None = None) -> list[NodeInfo]:
     with store.read() as tx:
         peers, offers, problems = leases.peers(tx), leases.offers(tx), leases.problems(tx)
+        alive = {peer.id for peer in leases.alive(tx, store.backend)}
         if key is not None:
             job = find_job(tx, key).job
             peers = [peer for peer in peers if offers.get(peer.id, {}).get(job)]
@@ -52,7 +55,7 @@ def nodes(store: Store, key: str | None = None) -> list[NodeInfo]:
     return [
         NodeInfo(
             id=peer.id,
-            alive=_is_alive(store, peer),
+            alive=peer.id in alive,
             jobs=len(offers.get(peer.id, ())),
             running=running[peer.id],
             problems=problems.get(peer.id, []),
@@ -64,7 +67,7 @@ def nodes(store: Store, key: str | None = None) -> list[NodeInfo]:
 def neglect(store: Store) -> list[str]:
     """Why work would not start, in sentences: there is no node for it."""
     with store.read() as tx:
-        alive, unfinished = _live_offers(store, tx), overview.unfinished(tx)
+        alive, unfinished = leases.live_offers(tx, store.backend), overview.unfinished(tx)
         has_jobs = bool(catalog.keys(tx))
     offered = {job for offer in alive for job in offer}
     if not alive:
@@ -75,13 +78,3 @@ def neglect(store: Store) -> list[str]:
         job for job, (_, waiting) in unfinished.items() if waiting and job not in offered
     )
     return [f"Runs of {job} wait, and no node offers to run it." for job in stranded[:20]]
-
-
-def _live_offers(store: Store, tx: Transaction) -> list[dict[str, bool]]:
-    """For each live node, the jobs that it has and whether each is switched on."""
-    peers, offers = leases.peers(tx), leases.offers(tx)
-    return [offers.get(peer.id, {}) for peer in peers if _is_alive(store, peer)]
-
-
-def _is_alive(store: Store, peer: leases.Peer) -> bool:
-    return not peer.expired and store.backend.is_alive(peer.id, lease_expired=False)

@@ -3,11 +3,12 @@
 import contextlib
 import itertools
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from batchjobs.errors import OperationError, ScheduleError
+from batchjobs.jobs.codec import Codec
 from batchjobs.model.info import (
     Activity,
     DroppedBatch,
@@ -17,7 +18,7 @@ from batchjobs.model.info import (
     TriggerInfo,
     job_state,
 )
-from batchjobs.model.records import BatchState, PlannedBatch, RunRecord
+from batchjobs.model.records import BatchState, PlannedBatch, Progress, RunRecord
 from batchjobs.model.stored_jobs import JobRecord, TriggerRecord
 from batchjobs.operations.lookup import find_job, find_run
 from batchjobs.settings import normal_key
@@ -59,33 +60,33 @@ def _checked(limit: int | None) -> int:
 
 
 def dropped(
-    store: Store, of: RunRecord, decode: Callable[[str], Any] | None, limit: int | None
+    store: Store, of: RunRecord, codec: Codec | None, limit: int | None
 ) -> list[DroppedBatch]:
     """A batch comes back as its declared type where it can, else as plain JSON values."""
 
-    def value(text: str) -> Any:
-        if decode is not None:
+    def value(batch: PlannedBatch) -> Any:
+        if codec is not None:
             with contextlib.suppress(Exception):
-                return decode(text)
-        return json.loads(text)
+                return codec.decode_exactly(batch.text, batch.mark)
+        return json.loads(batch.text)
 
     return [
         DroppedBatch(
             batch_id=batch.id,
-            batch=value(batch.text),
+            batch=value(batch),
             attempts=batch.attempts,
             error=batch.error or "",
             traceback=batch.traceback,
         )
-        for batch in itertools.islice(_dropped(store, of.progress.plan), _checked(limit))
+        for batch in itertools.islice(_dropped(store, of.progress), _checked(limit))
     ]
 
 
-def _dropped(store: Store, plan: str | None) -> Iterator[PlannedBatch]:
+def _dropped(store: Store, progress: Progress) -> Iterator[PlannedBatch]:
     start = 0
-    while plan is not None:
+    while progress.plan is not None:
         with store.read() as tx:
-            page = plans.setbacks_from(tx, plan, start)
+            page = plans.setbacks_from(tx, progress, start)
         if not page:
             return
         yield from (batch for batch in page if batch.state is BatchState.DROPPED)

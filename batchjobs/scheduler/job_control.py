@@ -96,6 +96,10 @@ class JobControl(LifeCycle):
     def resume_job(self, key: str | Job) -> None:
         self._command(job_commands.resume_job, key)
 
+    def rewind_job(self, key: str | Job) -> None:
+        """After a clock that ran ahead: forget the future slots that it claimed, so they run."""
+        self._command(job_commands.rewind_job, key)
+
     def pause_all(self) -> None:
         """Hold every slot and run, on every node, until `resume_all`."""
         job_commands.pause_all(self._open_node.store, True)

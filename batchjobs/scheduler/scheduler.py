@@ -89,9 +89,7 @@ class Scheduler(JobControl):
         node = self._node
         run = queries.run(node.store, run_id)
         definition = node.definitions.get(run.job)
-        return queries.dropped(
-            node.store, run, definition.codec.decode if definition else None, limit
-        )
+        return queries.dropped(node.store, run, definition.codec if definition else None, limit)
 
     def settings(self, key: str | Job | None = None) -> dict[str, Setting]:
         """Each value in force on this node, with its source, by paths such as "my-job.retries".

@@ -8,6 +8,7 @@ from sqlalchemy import bindparam, delete, exists, false, select, update
 from batchjobs.model.stored_jobs import JobRecord
 from batchjobs.store import positions, runs
 from batchjobs.store.bulk import upsert
+from batchjobs.store.damage import Reading
 from batchjobs.store.schema import apps, jobs
 from batchjobs.store.schema import runs as runs_table
 from batchjobs.store.sql import (
@@ -18,9 +19,8 @@ from batchjobs.store.sql import (
     listed,
     matching,
 )
-from batchjobs.triggers import zone_named
 
-_JOBS = select(*all_but(jobs, "app", "revision", "author")).where(
+_JOBS = select(*all_but(jobs, "app", "revision")).where(
     *matching(jobs, "app"), among(jobs.c.job, "jobs")
 )
 _ALL_KEYS = select(jobs.c.job).where(*matching(jobs, "app")).order_by(jobs.c.job)
@@ -29,6 +29,10 @@ _ALL_DEFINITIONS = select(jobs.c.job, jobs.c.key, jobs.c.definition, jobs.c.remo
     *matching(jobs, "app")
 )
 _DEFINITIONS = _ALL_DEFINITIONS.where(among(jobs.c.job, "jobs"))
+_ALL_AUTHORS = select(jobs.c.job, jobs.c.author).where(
+    *matching(jobs, "app"), jobs.c.author.is_not(None)
+)
+_AUTHORS = _ALL_AUTHORS.where(among(jobs.c.job, "jobs"))
 _CODE = select(jobs.c.job, jobs.c.code).where(*matching(jobs, "app"), jobs.c.code.is_not(None))
 _OTHER_APP = select(jobs.c.app).where(
     jobs.c.app != bindparam("app"), among(jobs.c.code, "paths"), jobs.c.removed == false()
@@ -50,6 +54,11 @@ _TOUCH = (
     .where(*matching(jobs, "app"), among(jobs.c.job, "jobs"))
     .values(revision=bindparam("revision"))
 )
+_SIGN = (
+    update(jobs)
+    .where(*matching(jobs, "app"), among(jobs.c.job, "jobs"))
+    .values(author=bindparam("author"))
+)
 _CHANGED = select(jobs.c.job).where(*matching(jobs, "app"), jobs.c.revision > bindparam("seen"))
 
 
@@ -62,6 +71,13 @@ def definitions(tx: Transaction, wanted: Iterable[str] | None) -> Iterator[Row]:
     if wanted is None:
         return tx.stream(_ALL_DEFINITIONS)
     return tx.stream(_DEFINITIONS, jobs=listed(wanted))
+
+
+def authors(tx: Transaction, wanted: Iterable[str] | None) -> dict[str, str]:
+    """The node that wrote each job's schedule, where that is known."""
+    if wanted is None:
+        return dict(tx.many_rows(_ALL_AUTHORS))
+    return dict(tx.many_rows(_AUTHORS, jobs=listed(wanted)))
 
 
 def code_paths(tx: Transaction) -> dict[str, str]:
@@ -109,6 +125,12 @@ def touch(tx: Transaction, changed: Collection[str]) -> None:
         tx.run(_TOUCH, jobs=listed(changed), revision=revise(tx))
 
 
+def sign(tx: Transaction, wanted: Collection[str], author: str) -> None:
+    """Make a node the author of schedules that already are as it would write them."""
+    if wanted:
+        tx.run(_SIGN, jobs=listed(wanted), author=author)
+
+
 def applications(tx: Transaction) -> list[str]:
     """All that share the database."""
     return [app for (app,) in tx.rows(_APPS)]
@@ -139,9 +161,10 @@ def revise(tx: Transaction) -> int:
 
 
 def _job(row: Row) -> JobRecord:
-    job, key, description, zone, dedup, most, paused, cancelled, code, definition, *flags = row
-    about = job, key, description, zone_named(zone), dedup, most, bool(paused), bool(cancelled)
-    return JobRecord(*about, code, definition, *map(bool, flags))  # type: ignore[arg-type]
+    job, key, description, zone, dedup, most, paused, cancelled, code, definition, *rest = row
+    about = job, key, description, Reading().zone(zone), dedup, most, bool(paused), bool(cancelled)
+    transient, everywhere, removed = map(bool, rest[:3])
+    return JobRecord(*about, code, definition, transient, everywhere, removed, author=rest[3])
 
 
 def _job_row(job: JobRecord, revision: int) -> dict[str, Any]:
@@ -160,5 +183,5 @@ def _job_row(job: JobRecord, revision: int) -> dict[str, Any]:
         "everywhere": job.everywhere,
         "removed": job.removed,
         "revision": revision,
-        "author": None,
+        "author": job.author,
     }

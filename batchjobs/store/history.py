@@ -12,8 +12,8 @@ from batchjobs.store import catalog, plans
 from batchjobs.store.bulk import upsert
 from batchjobs.store.database import Store
 from batchjobs.store.runs import dump_progress, load_progress
-from batchjobs.store.schema import UNFINISHED, runs
 from batchjobs.store.schema import litter as litter_table
+from batchjobs.store.schema import runs
 from batchjobs.store.sql import Transaction, among, listed, matching, micros
 
 _PIECE = 500
@@ -38,12 +38,19 @@ _CROWDED = (
     .having(or_(func.count() > bindparam("quota"), func.min(runs.c.ended_at) < bindparam("oldest")))
 )
 _HISTORY = (
-    select(runs.c.id, runs.c.state, runs.c.ended_at, runs.c.started_at, runs.c.seq)
+    select(*runs.c["id", "state", "ended_at", "started_at", "retried_by", "seq"])
     .where(*_OF_JOB, runs.c.seq < bindparam("before"))
     .order_by(runs.c.seq.desc())
     .limit(10 * _PIECE)
 )
-_BEING_RETRIED = select(runs.c.retry_of).where(*_OF_JOB, UNFINISHED)
+_BEING_RETRIED = select(runs.c.retry_of).where(
+    *_OF_JOB,
+    runs.c.retry_of.is_not(None),
+    runs.c.retried_by.is_(None),
+    runs.c.state != RunState.SUCCEEDED.value,
+    runs.c.state != RunState.SKIPPED.value,
+)
+"""A retry that ended early has yet to copy their batches."""
 _PROGRESS = select(runs.c.progress).where(among(runs.c.id, "ids"))
 _DELETE_RUNS = delete(runs).where(among(runs.c.id, "ids"))
 
@@ -82,9 +89,7 @@ def _sweep_piece(tx: Transaction, plan: str, progress: Progress | None, start: i
         else:
             plans.delete_chunk(tx, plan, chunk)
         return chunk.last + 1
-    page = plans.setbacks_from(tx, plan, 0) if progress is None else []
-    plans.delete_setbacks(tx, plan, [batch.index for batch in page])
-    return start if page else None
+    return start if progress is None and plans.delete_some_setbacks(tx, plan) else None
 
 
 def prune(
@@ -104,7 +109,7 @@ def prune(
                 _CROWDED, jobs=listed(jobs[at : at + _PIECE]), quota=quota, oldest=limit
             )
         for (job,) in crowded:
-            for ids in _surplus(store, job, quota, limit, keep_last=job not in removed):
+            for ids in _surplus(store, job, quota, limit, is_removed=job in removed):
                 with store.write() as tx:
                     spared = {run_id for (run_id,) in tx.rows(_BEING_RETRIED, job=job)}
                     gone = listed(each for each in ids if each not in spared and each not in held)
@@ -118,24 +123,25 @@ def prune(
 
 
 def _surplus(
-    store: Store, job: str, quota: int, oldest: int, *, keep_last: bool
+    store: Store, job: str, quota: int, oldest: int, *, is_removed: bool
 ) -> Iterator[list[str]]:
-    """Runs that can be retried have quotas of their own; the last that started is kept."""
+    """Runs that can be retried have their own quotas and no age. The last to start stays."""
     seen: Counter[str] = Counter()
-    before, last_run_found = 2**62, not keep_last
+    before, last_run_found = 2**62, is_removed
     while True:
         with store.read() as tx:
             page = tx.rows(_HISTORY, job=job, before=before)
         if not page:
             return
         surplus = []
-        for run_id, state, ended_at, started_at, _ in page:
+        for run_id, state, ended_at, started_at, retried_by, _ in page:
             is_last_run = started_at is not None and not last_run_found
             last_run_found = last_run_found or is_last_run
             if ended_at is not None:
                 kind = state if state in _OWN_QUOTA else "other"
                 seen[kind] += 1
-                if (seen[kind] > quota or ended_at < oldest) and not is_last_run:
+                is_owed = kind != "other" and retried_by is None and not is_removed
+                if (seen[kind] > quota or (ended_at < oldest and not is_owed)) and not is_last_run:
                     surplus.append(run_id)
         before = page[-1][-1]
         for at in range(0, len(surplus), _PIECE):

@@ -11,7 +11,9 @@ from typing import NamedTuple
 
 from sqlalchemy import BigInteger, bindparam, delete, select, update
 
+from batchjobs.store.backend import Backend
 from batchjobs.store.bulk import upsert
+from batchjobs.store.damage import Reading
 from batchjobs.store.schema import nodes, own_triggers
 from batchjobs.store.sql import DatabaseNow, Transaction, instant, matching
 from batchjobs.triggers.spans import TICK
@@ -23,6 +25,8 @@ class Peer(NamedTuple):
     revision: int
     """Of its offer."""
     datacenter: str | None
+    joined: int | None
+    """None for a node of format 1."""
 
 
 _OFFER = upsert(nodes, ["app", "id"], ["jobs", "revision"])
@@ -34,7 +38,7 @@ _RENEW = (
 _TELL = update(nodes).where(*matching(nodes, "app", "id")).values(problems=bindparam("problems"))
 _PROBLEMS = select(nodes.c.id, nodes.c.problems).where(*matching(nodes, "app"))
 _PEERS = select(
-    nodes.c.id, nodes.c.expires_at < DatabaseNow(), nodes.c.revision, nodes.c.datacenter
+    nodes.c.id, nodes.c.expires_at < DatabaseNow(), *nodes.c["revision", "datacenter", "joined"]
 ).where(*matching(nodes, "app"))
 _OFFERS = select(nodes.c.id, nodes.c.jobs).where(*matching(nodes, "app"))
 _REMOVE = delete(nodes).where(*matching(nodes, "app", "id"))
@@ -49,11 +53,12 @@ def offer(
     jobs: Mapping[str, bool],
     revision: int,
     datacenter: str | None,
+    joined: int,
 ) -> None:
     """Join, or say anew which jobs the node has, and whether it offers to run each."""
     offered = json.dumps(jobs)
     row = {"id": node, "jobs": offered, "revision": revision, "datacenter": datacenter}
-    tx.run(_OFFER, expires_at=0, problems=None, started_at=None, **row)
+    tx.run(_OFFER, expires_at=0, problems=None, joined=joined, **row)
     renew(tx, node, lease)
 
 
@@ -67,15 +72,28 @@ def tell_problems(tx: Transaction, node: str, texts: list[str]) -> None:
 
 
 def problems(tx: Transaction) -> dict[str, list[str]]:
-    return {node: json.loads(texts or "[]") for node, texts in tx.rows(_PROBLEMS)}
+    return {
+        node: Reading().value("problems", json.loads, texts, [])
+        for node, texts in tx.rows(_PROBLEMS)
+    }
 
 
 def peers(tx: Transaction) -> list[Peer]:
     return [Peer(node, bool(expired), *rest) for node, expired, *rest in tx.rows(_PEERS)]
 
 
+def alive(tx: Transaction, backend: Backend) -> list[Peer]:
+    return [p for p in peers(tx) if not p.expired and backend.is_alive(p.id, lease_expired=False)]
+
+
 def offers(tx: Transaction) -> dict[str, dict[str, bool]]:
-    return {node: json.loads(jobs) for node, jobs in tx.rows(_OFFERS)}
+    return {node: Reading().data(jobs) for node, jobs in tx.rows(_OFFERS)}
+
+
+def live_offers(tx: Transaction, backend: Backend) -> list[dict[str, bool]]:
+    """For each live node, the jobs that it has and whether each is switched on."""
+    offered = offers(tx)
+    return [offered.get(peer.id, {}) for peer in alive(tx, backend)]
 
 
 def remove(tx: Transaction, gone: Collection[str]) -> None:

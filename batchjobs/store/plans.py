@@ -12,21 +12,19 @@ from sqlalchemy import bindparam, delete, select
 from batchjobs.model.records import BatchState, Chunk, PlannedBatch, Progress
 from batchjobs.store.bulk import upsert
 from batchjobs.store.schema import chunks, setbacks
-from batchjobs.store.sql import Row, Transaction, all_but, instant, matching, micros
+from batchjobs.store.sql import Row, Transaction, instant, matching, micros
 from batchjobs.triggers.spans import TICK
-
-_PAGE = 500
 
 _SAVE_CHUNK = upsert(chunks, ["plan", "last"], ["texts"])
 _CHUNK_FROM = (
-    select(chunks.c.first, chunks.c.texts, chunks.c.ids)
+    select(chunks.c.first, chunks.c.texts, chunks.c.ids, chunks.c.marks)
     .where(*matching(chunks, "plan"), chunks.c.last >= bindparam("index"))
     .order_by(chunks.c.last)
     .limit(1)
 )
 _DELETE_CHUNK = delete(chunks).where(*matching(chunks, "plan", "last"))
 
-_SETBACKS = select(*all_but(setbacks, "plan", "mark")).where(*matching(setbacks, "plan"))
+_SETBACKS = select(*(c for c in setbacks.c if c.name != "plan")).where(*matching(setbacks, "plan"))
 _BY_DUE = (
     _SETBACKS.where(*matching(setbacks, "state"))
     .order_by(setbacks.c.due, setbacks.c.position)
@@ -35,25 +33,24 @@ _BY_DUE = (
 _IN_ORDER = (
     _SETBACKS.where(setbacks.c.position >= bindparam("start"))
     .order_by(setbacks.c.position)
-    .limit(_PAGE)
+    .limit(bindparam("limit"))
 )
 _SAVE_SETBACK = upsert(
     setbacks, ["plan", "position"], [c.name for c in setbacks.c if not c.primary_key]
 )
+_SOME_POSITIONS = select(setbacks.c.position).where(*matching(setbacks, "plan")).limit(500)
 _DELETE_SETBACK = delete(setbacks).where(*matching(setbacks, "plan", "position"))
 
 
 def save_chunk(tx: Transaction, plan: str, chunk: Chunk) -> None:
-    texts, ids = "\n".join(chunk.texts), "\n".join(chunk.ids)
-    tx.run(
-        _SAVE_CHUNK, plan=plan, first=chunk.first, last=chunk.last, texts=texts, ids=ids, marks=None
-    )
+    lines = {name: "\n".join(getattr(chunk, name)) for name in ("texts", "ids", "marks")}
+    tx.run(_SAVE_CHUNK, plan=plan, first=chunk.first, last=chunk.last, **lines)
 
 
 def chunk_from(tx: Transaction, plan: str, index: int) -> Chunk | None:
     """The chunk that holds batch `index`, or else the next one."""
-    for first, texts, ids in tx.rows(_CHUNK_FROM, plan=plan, index=index):
-        return Chunk(first, texts.split("\n"), ids.split("\n") if ids else [])
+    for first, texts, *more in tx.rows(_CHUNK_FROM, plan=plan, index=index):
+        return Chunk(first, texts.split("\n"), *(each.split("\n") if each else [] for each in more))
     return None
 
 
@@ -75,16 +72,24 @@ def setbacks_by_due(
     return [_batch(row) for row in tx.rows(_BY_DUE, plan=plan, state=state.value, limit=limit)]
 
 
-def setbacks_from(tx: Transaction, plan: str, start: int) -> list[PlannedBatch]:
+def delete_some_setbacks(tx: Transaction, plan: str) -> bool:
+    """False if there were none."""
+    indexes = [index for (index,) in tx.rows(_SOME_POSITIONS, plan=plan)]
+    delete_setbacks(tx, plan, indexes)
+    return bool(indexes)
+
+
+def setbacks_from(tx: Transaction, progress: Progress, start: int) -> list[PlannedBatch]:
     """A page of setbacks in plan order."""
-    return [_batch(row) for row in tx.rows(_IN_ORDER, plan=plan, start=start)]
+    rows = tx.rows(_IN_ORDER, plan=progress.plan, start=start, limit=progress.page)
+    return [_batch(row) for row in rows]
 
 
 def leftovers(tx: Transaction, progress: Progress, start: int) -> list[PlannedBatch]:
     """A page, in order, of the batches from `start` on that did not succeed."""
     plan = progress.plan
     assert plan is not None
-    page = setbacks_from(tx, plan, start)
+    page = setbacks_from(tx, progress, start)
     untouched = min(
         [index for index in (*progress.open, max(progress.cursor, start)) if index >= start]
     )
@@ -92,7 +97,7 @@ def leftovers(tx: Transaction, progress: Progress, start: int) -> list[PlannedBa
     if chunk is None:
         return page
     indexes = range(max(chunk.first, start), chunk.last + 1)
-    end = min(chunk.last, page[-1].index) if len(page) == _PAGE else chunk.last
+    end = min(chunk.last, page[-1].index) if len(page) == progress.page else chunk.last
     page += [chunk.batch(plan, index) for index in indexes if progress.is_untouched(index)]
     return sorted((batch for batch in page if batch.index <= end), key=lambda batch: batch.index)
 
@@ -104,6 +109,7 @@ def _row(plan: str, batch: PlannedBatch) -> dict[str, Any]:
         "position": batch.index,
         "id": batch.id,
         "text": batch.text,
+        "mark": batch.mark,
         "state": batch.state.value,
         "attempts": batch.attempts,
         "failed_at": micros(batch.failed_at),
@@ -113,12 +119,11 @@ def _row(plan: str, batch: PlannedBatch) -> dict[str, Any]:
         "traceback": batch.traceback,
         "verdict": batch.verdict,
         "commit_attempts": batch.commit_attempts,
-        "mark": None,
     }
 
 
 def _batch(row: Row) -> PlannedBatch:
-    index, batch_id, text, state, attempts, failed_at, delay, due, *rest = row
+    index, batch_id, text, state, attempts, failed_at, delay, due, *rest, mark = row
     after = None if delay is None else TICK * delay
     times = instant(failed_at), after, instant(due)
-    return PlannedBatch(index, batch_id, text, BatchState(state), attempts, *times, *rest)
+    return PlannedBatch(index, batch_id, text, mark, BatchState(state), attempts, *times, *rest)

@@ -4,17 +4,17 @@ import json
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import delete, select
 
 from batchjobs.model.stored_jobs import TriggerRecord
 from batchjobs.store.bulk import updating, upsert
+from batchjobs.store.damage import Reading
 from batchjobs.store.schema import own_triggers, triggers
 from batchjobs.store.sql import (
     Row,
     Transaction,
     all_but,
     among,
-    instant,
     listed,
     matching,
     micros,
@@ -33,6 +33,7 @@ _OWN_TRIGGERS = select(*all_but(own_triggers, "app", "node")).where(
 _SAVE_OWN_TRIGGER = upsert(
     own_triggers, ["app", "node", "job", "name"], [c.name for c in triggers.c if not c.primary_key]
 )
+_FORGET_OWN = delete(own_triggers).where(*matching(own_triggers, "app", "job"))
 _ADVANCE = updating(triggers, ["app", "job", "name"], ["last_slot", "next_slot", "fired"])
 _SUCCEED = updating(triggers, ["app", "job", "name"], ["previous_success"])
 
@@ -68,6 +69,11 @@ def save_successes(tx: Transaction, records: Iterable[TriggerRecord]) -> None:
     tx.run_many(_SUCCEED, rows)
 
 
+def forget_own(tx: Transaction, job: str) -> None:
+    """Each node then joins the job's triggers anew."""
+    tx.run(_FORGET_OWN, job=job)
+
+
 def of_node(
     tx: Transaction, node: str, wanted: Collection[str]
 ) -> dict[str, dict[str, TriggerRecord]]:
@@ -80,10 +86,11 @@ def of_node(
 
 def _trigger(row: Row) -> TriggerRecord:
     job, name, spec, paused, first, last, following, fired, success, *skips, added, data = row
-    position = Position(instant(first), instant(last), instant(following), fired)
-    record = TriggerRecord(job, name, spec, position, bool(paused), instant(success), *skips)
-    if added:
-        record.added, record.data = True, json.loads(data or "{}")
+    read = Reading()
+    first, last, following, success = map(read.instant, (first, last, following, success))
+    position = Position(first, last, following, fired)
+    record = TriggerRecord(job, name, spec, position, bool(paused), success, *skips)
+    record.added, record.data, record.unreadable = bool(added), read.data(data), read.fault
     return record
 
 

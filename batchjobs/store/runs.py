@@ -6,26 +6,26 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 from sqlalchemy import bindparam, false, func, select, true, update
 
 from batchjobs.errors import StoreError
 from batchjobs.model.info import RunState
 from batchjobs.model.records import Progress, RunRecord
 from batchjobs.store.bulk import inserting, updating, upsert
+from batchjobs.store.damage import Reading
 from batchjobs.store.overview import LAST_STARTED, OURS
 from batchjobs.store.schema import UNFINISHED, UNSUCCESSFUL, jobs, runs
 from batchjobs.store.sql import (
     Row,
     Transaction,
     among,
-    instant,
     listed,
     matching,
     micros,
     placeholders,
 )
-from batchjobs.triggers import zone_named
+from batchjobs.triggers.spans import EPOCH
 
 _PROGRESS = TypeAdapter(Progress)
 _NONE = Progress()
@@ -165,7 +165,14 @@ def dump_progress(progress: Progress) -> str:
 
 
 def load_progress(text: str) -> Progress:
-    return _PROGRESS.validator.validate_json(text)  # type: ignore[no-any-return]
+    """If it is damaged the run must fail. Format 1 wrote null for a count that overflowed."""
+    try:
+        return _PROGRESS.validator.validate_json(text)  # type: ignore[no-any-return]
+    except ValidationError as error:
+        if all(problem["loc"][:1] == ("counts",) for problem in error.errors()):
+            mended = {"counts": {}, "failure": "its stored counts cannot be read"}
+            return _PROGRESS.validate_python(json.loads(text) | mended)
+        return Progress(failure=f"its stored progress cannot be read: {str(text)[:200]!r}")
 
 
 def _orders(run: RunRecord) -> dict[str, Any]:
@@ -205,20 +212,23 @@ def _skip_row(run: RunRecord) -> dict[str, Any]:
 
 
 def _record(row: Row) -> RunRecord:
+    read = Reading()
+    ended_at = read.instant(row[22])
+    unknown = RunState.FAILED if ended_at else RunState.QUEUED
     return RunRecord(
         id=row[0],
         job=row[1],
         key=row[2],
-        state=_STATES[row[3]],
+        state=read.value("state", _STATES.__getitem__, row[3], unknown),
         reason=row[4],
         traceback=row[5],
         trigger=row[6],
-        scheduled_at=instant(row[7]),
-        zone=zone_named(row[8]),
+        scheduled_at=read.instant(row[7]) or EPOCH,
+        zone=read.zone(row[8]),
         slots=row[9],
-        last_slot=instant(row[10]),
-        previous_success=instant(row[11]),
-        data=json.loads(row[12]) if row[12] else {},
+        last_slot=read.instant(row[10]),
+        previous_success=read.instant(row[11]),
+        data=read.data(row[12]),
         priority=row[13],
         in_order=bool(row[14]),
         retry_of=row[15],
@@ -227,9 +237,10 @@ def _record(row: Row) -> RunRecord:
         cancel=row[18],
         node=row[19],
         token=row[20],
-        started_at=instant(row[21]),
-        ended_at=instant(row[22]),
+        started_at=read.instant(row[21]),
+        ended_at=ended_at,
         progress=load_progress(row[23]),
         data_of=row[24],
         backlog=bool(row[25]),
+        unreadable=read.fault,
     )

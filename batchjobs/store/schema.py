@@ -53,7 +53,7 @@ nodes = Table(
     Column("datacenter", Text),
     Column("problems", Text),  # so that they can be seen from the store alone
     _required("jobs"),  # those that it offers to run; long, so polls stop short of it
-    Column("started_at", BigInteger),
+    Column("joined", BigInteger),  # the application's revision at the time, which orders the nodes
 )
 
 jobs = Table(

@@ -21,6 +21,8 @@ class Changes:
         self.now = now
         self.finished: list[RunRecord] = []
         """Runs that ended here, skipped ones too."""
+        self.left: list[RunRecord] = []
+        """Runs that left their node unfinished."""
         self.events: list[tuple[EventKind, str, str | None]] = []
         self.announced: set[str] = set()
         """Jobs that other nodes must look at."""
@@ -174,8 +176,12 @@ class Changes:
 
     def _admit(self, job: JobRecord, run: RunRecord) -> None:
         if job.dedup == "replace" and not run.in_order:
-            for earlier in [earlier for earlier in job.runs if not earlier.in_order]:
+            for earlier in [other for other in rules.rivals(job, run) if not other.in_order]:
                 self.cancel(job, earlier, rules.REPLACED)
+        if job.seen_by and job.dedup != "run-concurrent":
+            for other in [other for other in job.runs if other.progress.adopted]:
+                if other.state is RunState.RUNNING:
+                    self.cancel(job, other, "a slot of the node that had adopted it fell due")
         self._added[run.id] = run
         job.runs.append(run)
 
@@ -204,6 +210,8 @@ class Changes:
 
     def start(self, job: JobRecord, run: RunRecord, node: str) -> None:
         self.edit(run)
+        if job.everywhere and run.trigger is not None and run.node != node:
+            run.progress.adopted = True
         run.state, run.reason, run.node = RunState.RUNNING, None, node
         run.token += 1
         if run.started_at is None:
@@ -219,6 +227,7 @@ class Changes:
             self._finish(job, run, outcome.state, outcome.reason)
         else:
             self._interrupt(job, run, outcome.reason)
+            self.left += [] if run.state.finished else [run]
 
     def take_from_dead(self, job: JobRecord, run: RunRecord, settings: JobSettings) -> None:
         progress = self.edit(run).progress
@@ -259,7 +268,8 @@ class Changes:
             self.announced.add(job.job)  # its node can let go of the code now
         if (plan := run.progress.plan) is not None:
             self._litter.append((plan, None if run.progress.total is None else run.progress))
-        if state is RunState.SUCCEEDED and (trigger := job.triggers.get(run.trigger or "")):
+        trigger = None if run.progress.adopted else job.triggers.get(run.trigger or "")
+        if state is RunState.SUCCEEDED and trigger:
             best = max(run.scheduled_at, trigger.previous_success or run.scheduled_at)
             trigger.previous_success = best
             if trigger.node:

@@ -14,10 +14,10 @@ from batchjobs.model.records import RunRecord
 from batchjobs.model.stored_jobs import JobRecord
 from batchjobs.store.job_cache import JobCache
 from batchjobs.store.ledger import StoreLedger
-from batchjobs.supervisor import messages, rules
+from batchjobs.supervisor import doubts, messages, rules
 from batchjobs.supervisor.actor import FrameworkActor
 from batchjobs.supervisor.agenda import Agenda
-from batchjobs.supervisor.visit import Deferred, Due, Place, Visit
+from batchjobs.supervisor.visit import CLOCK_SLACK, Deferred, Due, Place, StuckError, Visit
 
 _JOBS_PER_VISIT = 128
 _SECONDS_TO_BEGIN = 0.05
@@ -34,7 +34,10 @@ class Dispatcher(FrameworkActor):
         self._urgent: dict[str, None] = {}
         self._changed = dict.fromkeys(self.node.definitions)
         live = self.node.live_runs()
-        self._running = len(live)
+        self._working = {run for run in live if not run.hold}
+        """The runs that take room: those that are not held."""
+        self._released: list[tuple[LiveRun, JobRecord, RunRecord]] = []
+        self._last_reading = self.node.clock.now()
         self._ended = {run: None for run in live if run.outcome and not run.workers}
 
     def note(self, message: Any) -> None:
@@ -47,7 +50,9 @@ class Dispatcher(FrameworkActor):
     def take_turn(self) -> Uptime | None:
         node = self.node
         self._end_delayed_start()
-        room = self._room() + len(self._ended)
+        self._notice_clock_set_back()
+        doubts.resolve(node)
+        room = self._room() + len(self._working.intersection(self._ended))
         moment = self._moment()
         names = self._gather(room, moment)
         if names and (node.live or not node.stopping):
@@ -58,7 +63,12 @@ class Dispatcher(FrameworkActor):
         return self._next_turn()
 
     def _room(self) -> int:
-        return self.node.snapshot.framework.max_concurrent_runs - self._running
+        return self.node.snapshot.framework.max_concurrent_runs - len(self._working)
+
+    def _notice_clock_set_back(self) -> None:
+        before, self._last_reading = self._last_reading, self.node.clock.now()
+        if before - self._last_reading > CLOCK_SLACK:
+            self.note(messages.Visit(None))
 
     def _end_delayed_start(self) -> None:
         if (start_at := self.node.start_at) is not None and self.node.clock.uptime() >= start_at:
@@ -79,6 +89,10 @@ class Dispatcher(FrameworkActor):
     def _next_turn(self) -> Uptime | None:
         node, first = self.node, self._agenda.first()
         clock, node.next_due = node.clock, first and first[0]
+        if not self._line.first():
+            node.crowded_since = None
+        elif node.crowded_since is None:
+            node.crowded_since = clock.uptime()
         if first and first[0] <= clock.now():
             # Claiming faster than runs begin would only fill the queue.
             node.host.threads.wait_until_all_begun(_SECONDS_TO_BEGIN)
@@ -112,17 +126,29 @@ class Dispatcher(FrameworkActor):
             if run.journal.dirty:  # its workers were abandoned
                 with contextlib.suppress(LeaseLostError):
                     run.journal.flush()
-        visit = Visit(node, names, ended, room, moment, self._deferred, self._cache)
+        stuck: dict[str, str] = {}
+        while True:
+            try:
+                visit = Visit(node, names, ended, room, moment, self._deferred, self._cache, stuck)
+                break
+            except StuckError as error:
+                stuck.update([error.args])
         self._urgent.clear()
         self._ended.clear()
         for run in ended:
             self._forget(run)
-        self._report(visit)
         for name in names:
+            if node.problems or name in stuck or name in visit.faults:
+                faults = [stuck[name]] if name in stuck else visit.faults.get(name, ())
+                node.problems.replace(f"job {name}", faults)
             self._agenda.put(name, visit.due.get(name))
             self._line.put(name, visit.waiting.get(name))
             self._deferred.pop(name, None)
             self._steer(visit, name)
+            self._note_starving(visit, name)
+        for live, job, record in self._released:
+            self._let_on(live, job, record)
+        self._released.clear()
         node.in_doubt = False
         self._deferred.update(visit.deferred)
         node.gatekeeper.tell(messages.Visit(names))
@@ -131,7 +157,7 @@ class Dispatcher(FrameworkActor):
         here = self.node.live.get(run.record.job, {})
         if here.get(run.record.id) is run:
             del here[run.record.id]
-            self._running -= 1
+            self._working.discard(run)
             self.node.reporter.tally.run_left(run.record)
             if not here:
                 del self.node.live[run.record.job]
@@ -164,7 +190,8 @@ class Dispatcher(FrameworkActor):
         ledger, data = StoreLedger(node.store, record), trigger.data if trigger else {}
         live = LiveRun(record, visit.definitions[job.job], config.settings, node.host, ledger, data)
         node.live.setdefault(job.job, {})[record.id] = live
-        self._running += 1
+        self._working.add(live)
+        node.crowded_since = None
         self._pass_orders(visit, job, record, live)
         record.app = node.store.app
         node.reporter.run_started(record, resumed=record.id in visit.resumed)
@@ -172,10 +199,14 @@ class Dispatcher(FrameworkActor):
         node.host.deadlines_moved(live)
 
     def _pass_orders(self, visit: Visit, job: JobRecord, record: RunRecord, live: LiveRun) -> None:
-        self.node.steer(live, visit.verdict(job, record))
-        live.note_skips(
-            sum([t.skips for t in job.triggers.values() if t.skip_reason in rules.BUSY])
-        )
+        verdict = visit.verdict(job, record)
+        if verdict is rules.GO and live not in self._working:
+            self._released.append((live, job, record))
+        else:
+            self.node.steer(live, verdict)
+            if verdict is not rules.GO:
+                self._working.discard(live)
+        live.note_skips(_busy_skips(job))
         if record.cancel:
             live.request_stop(Stop(RunState.CANCELLED, record.cancel))
         elif (barrier := self.node.barrier(job.job)) and barrier.stop:
@@ -184,8 +215,21 @@ class Dispatcher(FrameworkActor):
         elif self.node.stopping:
             live.request_stop(SHUTDOWN)
 
-    def _report(self, visit: Visit) -> None:
-        self.node.reporter.committed(visit.changes)
-        for run in visit.left:
-            if not run.state.finished:
-                self.node.reporter.run_ended(run)
+    def _let_on(self, live: LiveRun, job: JobRecord, record: RunRecord) -> None:
+        """A run that was held needs room again."""
+        if self._room() > 0:
+            self._working.add(live)
+            self.node.steer(live, rules.GO)
+        else:
+            self.node.steer(live, rules.Verdict("hold", rules.NO_ROOM))
+            self._line.put(job.job, (-record.priority, record.scheduled_at))
+
+    def _note_starving(self, visit: Visit, name: str) -> None:
+        if name in visit.waiting and _busy_skips(visit.jobs[name]) >= 2:
+            self.node.starved.add(name)
+        else:
+            self.node.starved.discard(name)
+
+
+def _busy_skips(job: JobRecord) -> int:
+    return sum([t.skips for t in job.triggers.values() if t.skip_reason in rules.BUSY])

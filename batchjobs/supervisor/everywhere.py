@@ -25,9 +25,11 @@ def as_seen_by(
     runs = [
         run
         for run in job.runs
-        if run.node == node or run.node not in members or run.state is RunState.INTERRUPTED
+        if run.node == node
+        or run.state is RunState.INTERRUPTED
+        or (run.state is RunState.QUEUED and run.node not in members)
     ]
-    return dataclasses.replace(job, triggers=triggers, runs=runs)
+    return dataclasses.replace(job, triggers=triggers, runs=runs, seen_by=node)
 
 
 def _following(

@@ -8,6 +8,7 @@ from batchjobs.supervisor.host import MAX_ABANDONED
 from batchjobs.supervisor.node import Node
 
 _UNCLAIMED_TOO_LONG = timedelta(seconds=10)
+_CROWDED_TOO_LONG = timedelta(minutes=1)
 _IDLE_SKIPS_TOO_MANY = 2
 
 
@@ -29,6 +30,15 @@ def _problems(node: Node) -> Iterator[str]:
         yield "The lease is overdue, so no batch starts. The store may be stalled."
     if node.next_due and node.clock.now() - node.next_due > _UNCLAIMED_TOO_LONG:
         yield f"A slot that was due at {node.next_due} is still unclaimed."
+    if (since := node.crowded_since) is not None:
+        waited = node.clock.uptime() - max(
+            [since, *(run.progressed_at for run in node.live_runs())]
+        )
+        if node.starved or waited > _CROWDED_TOO_LONG:
+            yield (
+                f"Runs cannot start, as max-concurrent-runs ({framework.max_concurrent_runs}) is "
+                "reached and none is ending. Raise it, cancel runs, or set run-timeout."
+            )
     for run in node.live_runs():
         if run.executor != "thread" and (trouble := node.host.executor(run).trouble):
             yield node.redact(trouble)

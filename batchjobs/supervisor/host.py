@@ -13,7 +13,7 @@ from batchjobs.executors.sending import Bindings
 from batchjobs.executors.threads import ThreadPool
 from batchjobs.jobs.failure import Failure
 from batchjobs.jobs.live_run import LiveRun
-from batchjobs.jobs.ports import Executor, Pending
+from batchjobs.jobs.ports import THREADS_HANG, Executor, Pending
 from batchjobs.supervisor.messages import WAKE, Ended
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class RunHost:
         if barrier := self._node.barrier(run.record.job, run.record):
             return barrier.reason
         if self.abandoned and self.abandoned[run.record.job] >= MAX_ABANDONED:
-            return "too many of its threads hang"
+            return THREADS_HANG
         return None if run.executor == "thread" else self.executor(run).obstacle()
 
     def redact(self, text: str) -> str:

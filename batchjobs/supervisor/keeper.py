@@ -3,10 +3,9 @@
 import time
 
 from batchjobs.store import catalog
-from batchjobs.supervisor import roster
 from batchjobs.supervisor.actor import FrameworkActor, Post
 from batchjobs.supervisor.membership import Membership
-from batchjobs.supervisor.messages import Visit
+from batchjobs.supervisor.messages import Refresh, Visit
 from batchjobs.supervisor.node import Node
 
 _ROLL_CALL_SECONDS = 0.5
@@ -34,7 +33,7 @@ class Keeper(FrameworkActor):
             self._next_roll_call = time.monotonic() + _ROLL_CALL_SECONDS
             self._membership.call_the_roll()
         if jobs is None or jobs:
-            roster.refresh(self.node, jobs)
+            self.node.publisher.tell(Refresh(jobs))  # it may wait for `add_jobs`, and we must not
             known = self.node.definitions
             self.node.dispatcher.tell(Visit(jobs and [job for job in jobs if job in known]))
         self._seen = state

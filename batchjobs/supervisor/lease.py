@@ -27,5 +27,9 @@ class Lease:
         return time.monotonic() - monotonic >= limit or time.time() - wall >= limit
 
     @property
+    def was_taken(self) -> bool:
+        return self._seconds > 0
+
+    @property
     def overdue(self) -> bool:
         return self.has_used(1)

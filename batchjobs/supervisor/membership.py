@@ -7,7 +7,7 @@ from batchjobs.store import catalog, leases, runs
 from batchjobs.store.leases import Peer
 from batchjobs.supervisor import placement, takeover
 from batchjobs.supervisor.lease import Lease
-from batchjobs.supervisor.messages import Visit
+from batchjobs.supervisor.messages import Refresh, Visit
 from batchjobs.supervisor.node import Node
 
 _AFTER_OUTAGE_SECONDS = 3.0
@@ -24,6 +24,7 @@ class Membership:
         self._seen: dict[Peer, bool] | None = None
         self._patient_until = 0.0
         self._told: list[str] = []
+        self._joined: int | None = None
 
     def keep_up(self) -> None:
         """Renew the lease when it is time, and at once when we have something new to say."""
@@ -49,7 +50,9 @@ class Membership:
         with node.store.write() as tx:
             if is_new or not leases.renew(tx, node.id, length):
                 datacenter = node.snapshot.framework.datacenter
-                leases.offer(tx, node.id, length, jobs, catalog.revise(tx), datacenter)
+                revision = catalog.revise(tx)
+                self._joined = self._joined or revision
+                leases.offer(tx, node.id, length, jobs, revision, datacenter, self._joined)
             if problems or self._told:
                 leases.tell_problems(tx, node.id, [node.redact(text) for text in problems])
             live = node.live_runs()  # only now: one may have begun as we waited for our turn
@@ -103,6 +106,8 @@ class Membership:
         changed |= earlier.others_run ^ others_run
         moved = changed & node.definitions.keys()
         node.dispatcher.tell(Visit(None if somebody_left else moved))
+        if somebody_left:
+            node.publisher.tell(Refresh(None))
 
     def _report_frozen(self, frozen: list[Peer], owned: list[tuple[str, str, str, int]]) -> None:
         holders = {holder for _, _, holder, _ in owned} - {self._node.id}

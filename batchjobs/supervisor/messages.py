@@ -12,6 +12,12 @@ class Visit(NamedTuple):
     jobs: Collection[str] | None
 
 
+class Refresh(NamedTuple):
+    """The stored definitions of these jobs may have changed. None means every job."""
+
+    jobs: Collection[str] | None
+
+
 class Ended(NamedTuple):
     """The run's workers are done, and its end must be recorded."""
 

@@ -20,6 +20,7 @@ from batchjobs.settings import Feeds, Snapshot
 from batchjobs.store import Store
 from batchjobs.supervisor import barriers, rules
 from batchjobs.supervisor.actor import Post
+from batchjobs.supervisor.changes import Changes
 from batchjobs.supervisor.host import RunHost
 from batchjobs.supervisor.lease import Lease
 from batchjobs.supervisor.placement import Placement
@@ -54,6 +55,8 @@ class Node:
         self._steer_lock = threading.Lock()
         self.unpublished: dict[str, object] = {}
         """Jobs whose new schedule the store lacks, with a mark of the change. Never altered."""
+        self.doubted: list[Changes] = []
+        """Changes whose commit got no answer, so that they are yet to be reported."""
         self.store = store
         self.clock = clock
         self.log = Log(snapshot.framework)
@@ -75,6 +78,10 @@ class Node:
         """Whether the store may have runs in our name that are not in `live`."""
         self.next_due: datetime | None = None
         """The earliest slot that the dispatcher has yet to claim."""
+        self.crowded_since: Uptime | None = None
+        """Since when runs have waited for room, with none starting."""
+        self.starved: set[str] = set()
+        """Jobs that lose slots because an earlier run waits for room."""
         self.placement = Placement()
         self.gate: Gate | None = None
         self.term: Term | None = None

@@ -53,6 +53,8 @@ class Reporter:
         for run in changes.finished:
             self.run_ended(run)
             self.untidy.add(run.job)
+        for run in changes.left:
+            self.run_ended(run)
         for kind, key, detail in changes.events:
             self.emit(kind, key, detail=detail)
         if any(run.progress.plan for run in changes.finished):

@@ -26,14 +26,16 @@ def add(node: Node, definitions: dict[str, JobDefinition], *, replace: bool) -> 
         schedules.publish(node, definitions, schedules.Mode.DEFINE)
 
 
-def refresh(node: Node, names: Collection[str] | None) -> None:
-    """Follow the store: take on jobs that were defined as data, and let removed ones go."""
+def refresh(node: Node, names: Collection[str] | None) -> list[str]:
+    """Follow the store: let removed jobs go; take on, and return, those defined as data."""
     with node.roster_lock:
         with node.store.read() as tx:
             rows = [row for row in catalog.definitions(tx, names) if _is_news(node, *row)]
         adopted, gone = {}, []
         for name, key, text, removed in rows:
             ours = node.definitions.get(name)
+            if removed:
+                node.problems.clear(f"definition {name}")
             if removed and name not in node.live:
                 gone += [name] if ours else []
             elif not removed:
@@ -47,6 +49,7 @@ def refresh(node: Node, names: Collection[str] | None) -> None:
         except SettingsError:
             adopted = {name: d for name, d in adopted.items() if _take_on_alone(node, name, d)}
         schedules.publish(node, adopted, schedules.Mode.UPDATE)
+    return list(adopted)
 
 
 def derive(node: Node, key: str, text: str) -> JobDefinition | None:
@@ -78,7 +81,12 @@ def _is_news(node: Node, name: str, key: str, text: str | None, removed: bool) -
 
 
 def _adoptable(node: Node, name: str, key: str, text: str | None) -> JobDefinition | None:
-    definition = derive(node, key, text) if text else node.code.get(name)
+    try:
+        definition = derive(node, key, text) if text else node.code.get(name)
+    except (ValueError, LookupError, TypeError, AttributeError):
+        problem = f"The stored definition of {key} cannot be read. Add it anew, or remove it."
+        node.problems.report(f"definition {name}", problem)
+        return None
     if definition is None and text:
         node.log.warn_once(
             f"code {name}",

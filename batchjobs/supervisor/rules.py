@@ -15,6 +15,7 @@ OVERTAKEN = "a later slot was due as well"
 BUSY = (OVERLAP, QUEUE_FULL)
 SWITCHED_OFF = "do-process is false"
 UNPUBLISHED = "its new schedule is being stored"
+NO_ROOM = "max-concurrent-runs is reached"
 REMOVED = "the job was removed"
 CANCELLED = "the job is cancelled"
 REPLACED = "a newer run replaced it"
@@ -52,6 +53,8 @@ def verdict(conditions: Conditions, job: JobRecord, subject: TriggerRecord | Run
         return Verdict("hold", "the scheduler is in standby")
     if conditions.unsettled and not is_running:
         return Verdict("hold", conditions.unsettled)
+    if subject.unreadable and not is_running:
+        return Verdict("hold", subject.unreadable)
     if barrier := conditions.barrier:  # before the pauses, whose slots would be caught up
         return Verdict("skip" if barrier.skips and not is_run else "hold", barrier.reason)
     if conditions.all_paused:
@@ -71,15 +74,28 @@ def refusal(job: JobRecord, run: RunRecord) -> str | None:
     if run.in_order or job.dedup == "replace":
         return None
     if job.dedup == "drop":
-        return OVERLAP if job.runs else None
-    return QUEUE_FULL if len(job.runs) >= job.max_unfinished else None
+        return OVERLAP if rivals(job, run) else None
+    return QUEUE_FULL if len(rivals(job, run)) >= job.max_unfinished else None
+
+
+def rivals(job: JobRecord, run: RunRecord) -> list[RunRecord]:
+    """The runs that a new one is held against. Under `run-on = "all"`, no other node's."""
+    if not job.everywhere:
+        return job.runs
+    if run.trigger is None:
+        return [other for other in job.runs if other.trigger is None]
+    return [other for other in job.runs if _is_own(job, other)]
+
+
+def _is_own(job: JobRecord, run: RunRecord) -> bool:
+    return run.node == job.seen_by and not run.progress.adopted
 
 
 def startable(job: JobRecord) -> Iterator[RunRecord]:
     """The waiting runs that need not wait for another."""
     if job.dedup != "run-concurrent":
         if job.runs and RunState.RUNNING not in [run.state for run in job.runs]:
-            yield job.runs[0]
+            yield min(job.runs, key=lambda r: not _is_own(job, r)) if job.seen_by else job.runs[0]
         return
     in_order_ahead = False
     for run in job.runs:

@@ -37,7 +37,7 @@ def publish(node: Node, jobs: Collection[str], mode: Mode) -> None:
         piece = [name for name in names[at : at + _JOBS_PER_TRANSACTION] if name in snapshot.jobs]
         with node.store.write() as tx:
             stored = catalog.load(tx, piece)
-            changed_jobs, changed_triggers = [], []
+            changed_jobs, changed_triggers, unchanged = [], [], []
             for name in piece:
                 old, definition = stored.get(name), definitions[name]
                 if _is_ours_to_write(old, definition, mode):
@@ -48,11 +48,15 @@ def publish(node: Node, jobs: Collection[str], mode: Mode) -> None:
                     elif old and not old.removed:  # what is stored knows better than we do yet
                         job = dataclasses.replace(old, code=job.code, definition=job.definition)
                     if triggers or job != old:
+                        job.author = None if mode is Mode.INTRODUCE else node.id
                         changed_jobs.append(job)
                         changed_triggers += triggers
+                    elif mode is not Mode.INTRODUCE:
+                        unchanged.append(name)
             catalog.save_jobs(tx, changed_jobs)
             positions.save(tx, changed_triggers)
-            if changed_jobs:
+            catalog.sign(tx, unchanged, node.id)
+            if changed_jobs or unchanged:
                 catalog.count_edit(tx)
 
 
@@ -88,6 +92,7 @@ def _described(job: JobRecord, definition: JobDefinition, snapshot: Snapshot) ->
         definition=definition.stored,
         transient=definition.added and not config.settings.durable,
         everywhere=config.settings.run_on == "all",
+        author=job.author,
         paused=job.paused,
         cancelled=job.cancelled,
         triggers=job.triggers,

@@ -31,17 +31,18 @@ def start(node: Node) -> None:
     node.gate = open_gate(node.snapshot.framework, node.id, lambda: doubt(node))
     if node.tuner.ref is None:
         tuner.start(node)
+    membership = Membership(node)
+    membership.keep_up()  # first, or the others would take our schedules for a departed node's
     with node.roster_lock:
         schedules.publish(node, node.definitions, schedules.Mode.START)
         roster.refresh(node, None)
-    membership = Membership(node)
     membership.keep_up()
     membership.call_the_roll()
     Dispatcher.start(node, node.dispatcher)
     Watcher.start(node, node.watcher)
+    Publisher.start(node, node.publisher)
     Keeper.start(node, node.keeper, membership)
     Janitor.start(node, node.janitor)
-    Publisher.start(node, node.publisher)
     if node.gate is not None:
         Gatekeeper.start(node, node.gatekeeper)
 
@@ -80,7 +81,7 @@ class Shutdown:
                         run.abandon()
                 self._drain(self._deadline)
             self._stop_actors()
-            if node.keeper.ref is not None:
+            if node.lease.was_taken:
                 self._try_to_sign_off()
         finally:
             node.store.backend.vanish(node.id)

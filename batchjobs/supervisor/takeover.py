@@ -6,6 +6,8 @@ from batchjobs.settings import JobSettings
 from batchjobs.store import Transaction, catalog, leases, runs
 from batchjobs.store.leases import Peer
 from batchjobs.supervisor.changes import Changes
+from batchjobs.supervisor.doubts import reporting
+from batchjobs.supervisor.messages import Refresh
 from batchjobs.supervisor.node import Node
 
 
@@ -18,9 +20,9 @@ def free_runs_of_the_dead(node: Node) -> None:
     with node.store.read() as tx:
         if not any(_to_clear(node, tx)):
             return
-    with node.store.write() as tx:
+    changes = Changes(node.clock.now())
+    with reporting(node, changes), node.store.write() as tx:
         orphaned, forgotten = _to_clear(node, tx)
-        changes = Changes(node.clock.now())
         for job in catalog.load(tx, orphaned).values():
             config = node.snapshot.jobs.get(job.job)
             for run in list(job.runs):
@@ -30,7 +32,7 @@ def free_runs_of_the_dead(node: Node) -> None:
         leases.remove(tx, forgotten)
     for gone in forgotten:
         node.store.backend.vanish(gone)
-    node.reporter.committed(changes)
+    node.publisher.tell(Refresh(None))
 
 
 def free_runs_never_begun(node: Node, tx: Transaction) -> None:

@@ -1,16 +1,18 @@
 """One transaction for whatever is due or finished: record ends, claim slots, start runs."""
 
+import contextlib
+import shlex
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from datetime import datetime, timedelta
 
-from batchjobs.errors import ScheduleError
 from batchjobs.jobs.live_run import LiveRun
 from batchjobs.model.info import RunState
 from batchjobs.model.records import RunRecord
 from batchjobs.model.stored_jobs import JobRecord, TriggerRecord
-from batchjobs.store import Transaction, catalog, positions
+from batchjobs.store import Transaction, catalog, leases, positions
 from batchjobs.store.job_cache import JobCache
-from batchjobs.supervisor import everywhere, placement, rules
+from batchjobs.supervisor import doubts, everywhere, placement, rules
 from batchjobs.supervisor.changes import Changes
 from batchjobs.supervisor.node import Node
 
@@ -23,6 +25,19 @@ Deferred = dict[str, datetime]
 
 _AT_ONCE = timedelta(0)
 _SOON = timedelta(hours=1)
+CLOCK_SLACK = timedelta(minutes=1)
+
+
+class StuckError(Exception):
+    """A job's slots cannot be worked out. The visit is made again without them."""
+
+
+@contextlib.contextmanager
+def _blamed(job: JobRecord) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise StuckError(job.job, f"The stored schedule of {job.key}: {error}") from None
 
 
 class Visit:
@@ -37,6 +52,7 @@ class Visit:
         moment: datetime,
         deferred: Mapping[str, Deferred],
         cache: JobCache,
+        stuck: Collection[str],
     ) -> None:
         """A `moment` that is just ahead is waited for before the commit, so nothing is early."""
         self._node = node
@@ -49,24 +65,27 @@ class Visit:
         self.due: dict[str, Due] = {}
         self.waiting: dict[str, Place] = {}
         self.deferred: dict[str, Deferred] = {}
-        self.left: list[RunRecord] = []
-        """Runs that left this node, as recorded."""
+        self.faults: dict[str, list[str]] = {}
+        """What keeps each job from running as it should."""
+        self.changes = Changes(moment)
         self.resumed: set[str] = set()
-        with node.store.write() as tx:
+        with doubts.reporting(node, self.changes), node.store.write() as tx:
             # In here, where no other node can be giving this one up for dead.
             standby = not node.is_willing or node.lease.overdue
             now = node.clock.now()
-            self.changes = Changes(moment if now < moment <= now + node.clock.lead else now)
+            self.changes.now = moment if now < moment <= now + node.clock.lead else now
             _, all_paused, edits = catalog.app_state_and_edits(tx)
             self._usual = rules.Conditions(True, all_paused, standby)
             self.jobs = cache.take(tx, names, edits)
-            self._see_own_triggers(tx)
+            self._see_own_triggers(tx, stuck)
             for run in ended:
                 self._record_end(run)
             ours = [job for job in self.jobs.values() if self._is_ours(job)]
             for job in ours:
-                self._claim(job)
-                self.changes.remove_if_spent(job)
+                if job.job not in stuck:
+                    with _blamed(job):
+                        self._claim(job)
+                    self.changes.remove_if_spent(job)
             self._start([entry for job in ours if job.runs for entry in self._ready(job)], room)
             edits += self.changes.write(tx)
             node.clock.reach(self.changes.now)
@@ -85,12 +104,14 @@ class Visit:
             conditions = conditions._replace(barrier=self._node.barrier(name, run))
         return rules.verdict(conditions, job, subject)
 
-    def _see_own_triggers(self, tx: Transaction) -> None:
+    def _see_own_triggers(self, tx: Transaction, stuck: Collection[str]) -> None:
         node, jobs = self._node, self.jobs
         if on_all := [name for name, job in jobs.items() if job.everywhere and self._is_ours(job)]:
+            members = {peer.id for peer in leases.peers(tx)}
             for name, own in positions.of_node(tx, node.id, on_all).items():
-                members = self._placement.members
-                jobs[name] = everywhere.as_seen_by(node.id, jobs[name], own, members, self.changes)
+                job = replace(jobs[name], triggers={}) if name in stuck else jobs[name]
+                with _blamed(job):
+                    jobs[name] = everywhere.as_seen_by(node.id, job, own, members, self.changes)
 
     def _is_ours(self, job: JobRecord) -> bool:
         """Not while our idea of it is out of date; the keeper is about to bring the new one."""
@@ -111,12 +132,13 @@ class Visit:
         for run in job.runs if job else ():
             if job and run.id == held.id and run.token == live.token:
                 self.changes.end(job, run, live.outcome, held.progress)
-                self.left.append(run)
                 return
 
     def _claim(self, job: JobRecord) -> None:
         grace = self._grace(job)
-        for record in self._triggers_by_turn(job):
+        records = [t for t in job.triggers.values() if t.position.next_slot or t.unreadable]
+        for record in sorted(records, key=_turn):
+            self._check_clock(job, record)
             if (slot := record.position.next_slot) and slot + grace <= self.changes.now:
                 verdict = self.verdict(job, record)
                 if verdict.action == "hold":
@@ -127,21 +149,23 @@ class Visit:
             if slot := record.position.next_slot:
                 self._come_back(job, slot + grace, record.trigger.priority)
 
-    def _triggers_by_turn(self, job: JobRecord) -> list[TriggerRecord]:
-        records = [record for record in job.triggers.values() if record.position.next_slot]
-        try:
-            records.sort(key=_turn)
-        except ScheduleError as error:
-            text = f"The stored schedule of {job.key}: {error}"
-            self._node.problems.report(f"schedule {job.job}", text)
-            return []
-        if self._node.problems:
-            self._node.problems.clear(f"schedule {job.job}")
-        return records
+    def _check_clock(self, job: JobRecord, record: TriggerRecord) -> None:
+        last = record.position.last_slot
+        if last and last - self.changes.now > CLOCK_SLACK:
+            self._come_back(job, last - CLOCK_SLACK, record.trigger.priority)
+            self.faults.setdefault(job.job, []).append(
+                f"{job.key} has no slot until after {last}, as a clock once read that late. If "
+                f"that clock was wrong: batchjobs rewind {shlex.quote(job.key)}"
+            )
 
     def _ready(self, job: JobRecord) -> Iterator[tuple[Place, JobRecord, RunRecord]]:
         now = self.changes.now
         for run in rules.startable(job):
+            if run.unreadable:
+                self.faults.setdefault(job.job, []).append(
+                    f"{job.key}: this node cannot read run {run.id}, as {run.unreadable}. "
+                    "Mend that, or cancel the run."
+                )
             if self.verdict(job, run) is not rules.GO:
                 continue
             start_at = (run.started_at is None and run.progress.hold_until) or now  # jitter

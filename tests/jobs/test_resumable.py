@@ -81,7 +81,6 @@ def test_what_json_can_carry_is_resumable(batch_type, batch):
         (Any, (1, 2)),
         (Any, {1: "a"}),
         (Any, date(2030, 1, 1)),
-        (Any, "\udcff"),
         (list[int], (1, 2)),
         (list[float], [1]),
         (Base, Child(1, 2)),

@@ -37,10 +37,15 @@ def test_successes_cannot_push_out_failures(start, clock):
 
 
 def test_old_runs_go_with_their_plans_but_the_last_and_the_unfinished_stay(start, clock, stored):
-    work = batch_job(range(3), lambda self, batch: BatchResult.drop() if self.run.data else None)
+    mended = []
+    work = batch_job(range(3), lambda self, batch: None if mended else BatchResult.drop())
     scheduler = start(work, recorder([], takes="90 days"), max_dropped=1)
-    scheduler.run_now(work, {"drop": True}).wait(10)
+    failed = scheduler.run_now(work).wait(10)
+    clock.advance("31 days")
+    mended.append(True)
     scheduler.run_now(work).wait(10)
+    clock.advance("31 days")
+    assert scheduler.retry(failed.id).wait(10).succeeded == 3  # age alone loses no work
     scheduler.run_now("tick")
     clock.advance("31 days")
     assert (states(scheduler, work), states(scheduler, "tick")) == (["succeeded"], ["running"])
