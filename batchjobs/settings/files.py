@@ -1,4 +1,4 @@
-"""Reading one settings file, or a document from Consul, with dynaconf's parsers or pyhocon.
+"""Reading one settings file, or a document from Consul, with dynaconf's parsers or zig-hocon.
 
 They are imported when a file needs them, as that takes longer than most commands do.
 """
@@ -79,6 +79,8 @@ def read_document(
         except Exception as error:  # each parser has errors of its own
             name = "HOCON" if suffix == _HOCON else suffix[1:].upper()
             problem = f"is not valid {name}: {_without_quotations(error)}"
+            if "\xa0".encode() in raw:
+                problem += "; it has no-break spaces, which may need to be plain ones"
         else:
             return within_limits(source, document, report)
     report.fault(source, "", problem)

@@ -1,5 +1,6 @@
-"""YAML by dynaconf's parser, mended so that a time keeps its offset."""
+"""YAML by dynaconf's parser, mended so that a time keeps its offset and no key is lost."""
 
+import re
 from datetime import UTC, datetime
 from importlib import import_module
 from typing import Any
@@ -19,6 +20,14 @@ def _timestamp(loader: Any, node: Any) -> Any:
     return value.replace(tzinfo=UTC) if has_offset else value
 
 
+def _text(loader: Any, node: Any) -> Any:
+    # YAML takes this space for a letter, so a pasted line would leave its table unnoticed.
+    if not node.style and re.match(r"([\w-]+:)?\xa0", node.value):
+        raise ValueError(f"a key is misplaced at line {node.start_mark.line + 1}, column 1")
+    return loader.construct_yaml_str(node)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:str", _text)
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", _timestamp)
 
 

@@ -207,3 +207,23 @@ def test_a_key_with_a_group_or_a_dot_is_kept_whole(write, monkeypatch):
     settings = snapshot.jobs["finance/export.v2"].settings
     assert (settings.retries, settings.retry_delay) == (1, timedelta(seconds=2))
     assert snapshot.source("finance/export.v2.retries") == "settings/settings.toml"
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("settings.yaml", "scheduledjobs:\n~~my-job:\n~~~~retries: 1"),
+        ("settings.yaml", "scheduledjobs:\n  my-job:\n    retries:~1"),
+        ("settings.toml", "[scheduledjobs.my-job]\nretries =~1"),
+        ("settings.json", '{"scheduledjobs":~{}}'),
+    ],
+)
+def test_no_break_spaces_from_a_web_page_are_named(write, faults, name, text):
+    write(name, text.replace("~", "\xa0"))
+    [fault] = faults()
+    assert "at line" in fault and "no-break spaces" in fault
+
+
+def test_a_no_break_space_within_text_is_kept(write, load):
+    write("settings.yaml", "scheduledjobs: {my-job: {description: 5\xa0km}}")
+    assert load().jobs["my-job"].settings.description == "5\xa0km"
