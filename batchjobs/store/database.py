@@ -32,7 +32,7 @@ class Store:
         """Why the last write failed, until one succeeds."""
         self._engine = self.backend.engine
         self._errors = (self._engine.dialect.loaded_dbapi.Error, SQLAlchemyError)
-        self._compiler = Compiler(self._engine.dialect, app)
+        self._compiler = Compiler(self._engine.dialect, app, self.backend.schema)
         self._connections = self.backend.connections(self._engine)
         self._unsettled = 0
         self._settled_at = 0.0
@@ -136,7 +136,7 @@ def _backend(url: str, create: bool) -> Backend:
             raise StoreError("A SQLite `store` takes no options. Remove the part from the `?` on.")
         return SqliteFile(Path(path), create=create)
     if re.match(r"postgres(ql)?(\+\w+)?://", url):
-        return Postgres(url)
+        return Postgres(url, create=create)
     raise StoreError(
         '`store` must be "memory", or a URL such as "sqlite:///.batchjobs/store.db" or '
         '"postgresql://user:password@host/database".'

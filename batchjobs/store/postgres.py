@@ -2,40 +2,35 @@
 
 import contextlib
 import hashlib
-import re
 from typing import Any
 
 from sqlalchemy import Connection, create_engine
 
-from batchjobs.errors import StoreError, missing_extra
+from batchjobs.errors import StoreError
 from batchjobs.store.backend import Backend
+from batchjobs.store.postgres_url import USE_SCHEMA, PostgresUrl
 from batchjobs.store.sql import Transaction
 
 _STALL_SECONDS = 5
 """How long a frozen or cut-off node may keep the others out."""
 
-_CONNECTION_DEFAULTS = {
-    "application_name": "batchjobs",
-    "connect_timeout": "5",
-    "keepalives_idle": "5",
-    "keepalives_interval": "2",
-    "keepalives_count": "3",
-    "tcp_user_timeout": "10000",
-}
-# LOCAL, so that they hold behind a pooler too. Plans are cached while the tables are still small,
-# and a sequential scan chosen then would be kept as they grow.
+# LOCAL, so that they hold behind a pooler too. They replace the server's own timeouts, which could
+# end every try at a long write, or every wait for a stalled peer before it counts as stalled.
 _BEGIN = (
     "BEGIN ISOLATION LEVEL READ COMMITTED;"
-    f"SET LOCAL lock_timeout = '{_STALL_SECONDS + 1}s';"
-    "SET LOCAL enable_seqscan = off;"
-)
-# Should it freeze while it holds whole tables, even readers would wait, so the server must end it.
-_BEGIN_UPGRADE = (
-    "BEGIN ISOLATION LEVEL READ COMMITTED;"
     "SET LOCAL statement_timeout = 0;"
-    "SET LOCAL lock_timeout = '1s';"
-    f"SET LOCAL idle_in_transaction_session_timeout = '{_STALL_SECONDS}s';"
+    "SET LOCAL lock_timeout = '{}s';"
+    "SET LOCAL idle_in_transaction_session_timeout = '{}s';"
 )
+# Plans are cached while the tables are still small, and a sequential scan chosen then would be
+# kept as they grow.
+_BEGIN_WRITE = _BEGIN.format(_STALL_SECONDS + 1, 60) + "SET LOCAL enable_seqscan = off;"
+# Should it freeze while it holds whole tables, even readers would wait, so the server must end it.
+_BEGIN_UPGRADE = _BEGIN.format(1, _STALL_SECONDS)
+_WAIT_FOR_THE_DISK = """
+    SELECT set_config('synchronous_commit', 'on', true)
+    WHERE current_setting('synchronous_commit') = 'off';
+"""
 # Nodes take tables in any order. By giving way well within the server's deadlock_timeout of a
 # second, an upgrade never has one of them chosen as the victim.
 _LOCK_TABLES = "SET LOCAL statement_timeout = 250; LOCK TABLE {}; SET LOCAL statement_timeout = 0"
@@ -60,12 +55,13 @@ _SCHEMA_LOCK, _WRITER_MARK = 0, 1
 _MARK = f"pg_advisory_xact_lock_shared({_LOCK_SPACE}, {_WRITER_MARK})"
 """Keeps nobody out. It marks the session as ours, should it stall while it holds a row."""
 _GAVE_UP_WAITING = {"55P03", "57014", "40P01"}  # for a lock, for a statement, in a deadlock
+_READ_ONLY = "25006"
 _ADVICE = {
     "28": "Check the user and password in `store`.",
     "3D": "Create that database first.",
-    "3F": "Give the user a schema to create tables in.",
+    "3F": "Create that schema, or give the user one to create tables in.",
     "42": "Let the user create and write the tables whose names begin with batchjobs_.",
-    "25": "Point `store` at the primary, not at a replica.",
+    _READ_ONLY: "`store` must lead to the primary, with default_transaction_read_only off.",
     "53": "The server is short of disk, memory or connections.",
 }
 
@@ -74,27 +70,13 @@ class Postgres(Backend):
     reach = "every process that uses this database"
     has_own_clock = True
 
-    def __init__(self, url: str) -> None:
-        try:
-            import psycopg
-        except ImportError:
-            raise StoreError(missing_extra("A PostgreSQL store", "postgres")) from None
-        try:
-            given = psycopg.conninfo.conninfo_to_dict(re.sub(r"^\w+(\+\w+)?:", "postgresql:", url))
-        except psycopg.Error:  # its message quotes the URL
-            given = None
-        # Left unescaped, the end of a password would be taken for the host or port, and be shown.
-        if given is None or any("@" in str(given.get(part)) for part in ("host", "port", "dbname")):
-            raise StoreError(
-                "`store` is not a URL such as postgresql://user:password@host:5432/database. "
-                "Percent-encode any of @ : / ? % in the password."
-            )
-        options: dict[str, Any] = _CONNECTION_DEFAULTS | given | {"client_encoding": "UTF8"}
-        user, host, port, name = (given.get(k) or "" for k in ("user", "host", "port", "dbname"))
-        self.location = f"postgresql://{user and f'{user}@'}{host}{port and f':{port}'}/{name}"
+    def __init__(self, url: str, *, create: bool = True) -> None:
+        server = PostgresUrl(url, needs_primary=create)
+        self.location, self.schema = server.location, server.schema
         self.engine = create_engine(
             "postgresql+psycopg://",
-            creator=lambda: psycopg.connect(**options),
+            creator=server.connect,
+            execution_options={"schema_translate_map": {None: self.schema}},
             isolation_level="AUTOCOMMIT",
             pool_size=2,
             max_overflow=6,
@@ -112,9 +94,11 @@ class Postgres(Backend):
             )
 
     def lock_schema(self, connection: Connection) -> None:
-        connection.exec_driver_sql(
-            f"{_BEGIN_UPGRADE} SELECT pg_advisory_xact_lock({_LOCK_SPACE}, {_SCHEMA_LOCK}), {_MARK}"
-        )
+        lock = f"pg_advisory_xact_lock({_LOCK_SPACE}, {_SCHEMA_LOCK})"
+        connection.exec_driver_sql(f"{self._unhurried(_BEGIN_UPGRADE)} SELECT {lock}, {_MARK}")
+        if self.schema:
+            path = "SELECT set_config('search_path', quote_ident(%s), true)"
+            connection.exec_driver_sql(path, (self.schema,))
 
     def lock_tables(self, connection: Connection, names: list[str]) -> None:
         connection.exec_driver_sql(_ACT_AS_OWNER)
@@ -130,17 +114,29 @@ class Postgres(Backend):
 
     def begin(self, tx: Transaction, *, exclusive: bool, durable: bool) -> None:
         lock = f"pg_advisory_xact_lock({_LOCK_SPACE}, {_lock_id(tx.app)})" if exclusive else _MARK
-        tx.cursor.execute(f"{_BEGIN} SELECT {lock}", prepare=False)
+        begin = self._unhurried(_BEGIN_WRITE) + (_WAIT_FOR_THE_DISK if durable else "")
+        tx.cursor.execute(f"{begin} SELECT {lock}", prepare=False)
+
+    def _unhurried(self, begin: str) -> str:
+        has_limit = (self.engine.dialect.server_version_info or ()) >= (17,)
+        return f"{begin} SET LOCAL transaction_timeout = 0;" if has_limit else begin
 
     def after_failure(self, connection: Any, error: Any, app: str) -> None:
+        if _state(error) == _READ_ONLY:  # another server may be the primary now, for readers too
+            self.engine.dispose()
+            raise error
         if _state(error) in _GAVE_UP_WAITING:
             ours = f"objid IN ({_lock_id(app)}, {_WRITER_MARK})"
             with contextlib.closing(connection.cursor()) as cursor:
                 cursor.execute(_END_STALLED_PEERS.format(_LOCK_SPACE, ours))
 
     def advice(self, error: Any) -> str:
-        state = _state(error)
-        return _ADVICE.get(state[:2], "" if state else "Check `store`, and that the server is up.")
+        if state := _state(error):
+            return _ADVICE.get(state) or _ADVICE.get(state[:2], "")
+        # An error in connecting has no code.
+        if "unsupported startup parameter" in str(error):
+            return USE_SCHEMA
+        return "Check `store`, and that the server is up and is the primary."
 
 
 def _state(error: Any) -> str:

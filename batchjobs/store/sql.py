@@ -79,15 +79,20 @@ _Compiled = tuple[str, dict[str, Any], Callable[[dict[str, Any]], Any]]
 
 
 class Compiler:
-    def __init__(self, dialect: Dialect, app: str) -> None:
+    def __init__(self, dialect: Dialect, app: str, schema: str | None = None) -> None:
         self.app = app
+        self._qualified: dict[str, Any] = (
+            {"schema_translate_map": {None: schema}, "render_schema_translate": True}
+            if schema
+            else {}
+        )
         self.prefers_json = dialect.name == "sqlite"
         self._dialect = dialect
         self.compile: Callable[[Statement], _Compiled] = functools.cache(self._compile)
 
     def _compile(self, statement: Statement) -> _Compiled:
         element = statement if isinstance(statement, ClauseElement) else statement(self._dialect)
-        compiled: Any = element.compile(dialect=self._dialect)
+        compiled: Any = element.compile(dialect=self._dialect, **self._qualified)
         names = compiled.bind_names.items()
         shared = {name: bind.value for bind, name in names if not bind.required}
         return str(compiled), shared | {"app": self.app}, _arranger(compiled.positiontup)

@@ -3,20 +3,22 @@
 import contextlib
 import os
 import sqlite3
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection, QueuePool, StaticPool, create_engine
 
 from batchjobs.errors import StoreError
+from batchjobs.store import sqlite_files
 from batchjobs.store.backend import DAMAGED, Backend, no_store
 from batchjobs.store.connections import Connections, FileConnections, OneConnection
 from batchjobs.store.sql import Transaction
+from batchjobs.store.sqlite_files import BUSY_SECONDS, StoreFiles
 
 if TYPE_CHECKING:
     import filelock
 
-_BUSY_SECONDS = 5.0
 _HAS_EFFECTIVE_IDS = os.access in os.supports_effective_ids
 OWN_FOLDER = ".batchjobs"
 _UNWRITABLE = "Let this user write to the file and its folder, or set `store` to another place."
@@ -36,7 +38,7 @@ class SqliteMemory(Backend):
     reach = "this scheduler alone, and nothing survives it"
     connections: type[Connections] = OneConnection
 
-    def __init__(self, target: str = ":memory:", **pool: Any) -> None:
+    def __init__(self, connect: Callable[[], Any] | None = None, **pool: Any) -> None:
         if sqlite3.sqlite_version_info < (3, 33):
             raise StoreError(
                 f"This Python has SQLite {sqlite3.sqlite_version}, and batchjobs needs 3.33 or "
@@ -44,7 +46,7 @@ class SqliteMemory(Backend):
             )
         self.engine = create_engine(
             "sqlite://",
-            creator=lambda: _connect(target),
+            creator=connect or (lambda: sqlite_files.connect(":memory:")),
             pool_reset_on_return=None,
             **(pool or {"poolclass": StaticPool}),
         )
@@ -80,8 +82,9 @@ class SqliteFile(SqliteMemory):
         self._locks: dict[str, filelock.BaseFileLock] = {}
         try:
             if create:
-                _make_private(path)
-            self._inode = path.stat().st_ino
+                self._refuse_to_replace_one_in_use()
+                sqlite_files.create_privately(path, own_folder=path.parent.name == OWN_FOLDER)
+            self._files = StoreFiles(path)
         except OSError as error:
             if not create:
                 raise no_store(self.location, error.strerror) from None
@@ -89,28 +92,33 @@ class SqliteFile(SqliteMemory):
         # SQLite would leave read-only -wal and -shm files, which outlast a chmod of the store.
         if create and not os.access(path, os.W_OK, effective_ids=_HAS_EFFECTIVE_IDS):
             raise StoreError(f"The store {path} is read-only. {_UNWRITABLE}")
-        super().__init__(str(path), poolclass=QueuePool, max_overflow=-1, pool_use_lifo=True)
+        connect = self._files.connect
+        super().__init__(connect, poolclass=QueuePool, max_overflow=-1, pool_use_lifo=True)
+
+    def _refuse_to_replace_one_in_use(self) -> None:
+        """A new store would delete the log of the old, and run its slots a second time."""
+        if self._path.exists() or not self._nodes.is_dir():
+            return
+        nodes = (each.name for each in self._nodes.iterdir())
+        live = [node for node in nodes if self.is_alive(node, lease_expired=False)]
+        if live and not self._path.exists():  # they may have created it just now
+            raise StoreError(
+                f"The store {self._path} was deleted or moved while in use by {', '.join(live)}. "
+                "Put it back, or stop those schedulers to start with an empty store."
+            )
 
     def begin(self, tx: Transaction, *, exclusive: bool, durable: bool) -> None:
         if exclusive:
-            self._check_still_there()
+            self._files.check()
         if durable or self._was_durable:
             tx.cursor.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             self._was_durable = durable
         super().begin(tx, exclusive=exclusive, durable=durable)
+        self._files.note_logs_of(tx.cursor.connection)
 
     def after_failure(self, connection: Any, error: Any, app: str) -> None:
         if self.advice(error) == DAMAGED:
             raise error  # ends the connection, whose cache would keep the bad pages after a repair
-
-    def _check_still_there(self) -> None:
-        """SQLite would go on in the deleted file, while new processes ran the same slots again."""
-        with contextlib.suppress(OSError):
-            if self._path.stat().st_ino == self._inode:
-                return
-        raise StoreError(
-            f"The store {self._path} was deleted or replaced. Put it back, or restart the program."
-        )
 
     def check(self, connection: Connection) -> None:
         finding = connection.exec_driver_sql("PRAGMA quick_check(1)").scalar_one()
@@ -133,11 +141,11 @@ class SqliteFile(SqliteMemory):
     def appear(self, node: str) -> None:
         if node in self._locks and (self._nodes / node).exists():
             return
-        self._check_still_there()
+        self._files.check()
         try:
             self._nodes.mkdir(mode=0o700, exist_ok=True)
             self._locks[node] = self._lock(node)
-            self._locks[node].acquire(timeout=_BUSY_SECONDS)
+            self._locks[node].acquire(timeout=BUSY_SECONDS)
         except OSError as error:
             raise StoreError(
                 f"Cannot lock a file in {self._nodes}: {error}. {_UNWRITABLE}"
@@ -161,36 +169,8 @@ class SqliteFile(SqliteMemory):
     def _lock(self, node: str) -> "filelock.BaseFileLock":
         import filelock
 
-        return filelock.FileLock(self._nodes / node, thread_local=False)
+        return filelock.FileLock(self._nodes / node, mode=0o600, thread_local=False)
 
 
 def _code(error: Any) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
-
-
-def _connect(target: str) -> sqlite3.Connection:
-    connection = sqlite3.connect(
-        target, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
-    )
-    try:
-        connection.execute("PRAGMA synchronous = NORMAL")
-        connection.execute("PRAGMA cache_size = -1000")  # KB. Another's commit empties it anyway.
-        # Only a backstop for `settle`: the commit that reaches it waits for the disk.
-        connection.execute("PRAGMA wal_autocheckpoint = 4000")
-    except sqlite3.Error:
-        connection.close()
-        raise
-    return connection
-
-
-def _make_private(path: Path) -> None:
-    folder = path.parent
-    # Only a folder that is ours: a `*` in the user's project would hide all of it from git.
-    if not folder.exists() or (folder.name == OWN_FOLDER and not path.exists()):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with contextlib.suppress(PermissionError):  # a mounted volume has another owner
-            folder.chmod(0o700)
-        (folder / ".gitignore").write_text("*\n")
-    # Never open a file that exists: closing it would drop this process's SQLite locks on it.
-    with contextlib.suppress(FileExistsError):
-        path.touch(mode=0o600, exist_ok=False)

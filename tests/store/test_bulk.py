@@ -1,9 +1,11 @@
 """Many rows in one statement."""
 
+import sqlite3
+
 import pytest
 
 from batchjobs import Interval, job
-from batchjobs.store import sqlite
+from batchjobs.store import sqlite_files
 from tests.support import states
 
 
@@ -14,14 +16,14 @@ def store_url(tmp_path):
 
 @pytest.fixture
 def statements(monkeypatch):
-    seen, connect = [], sqlite._connect
+    seen, connect = [], sqlite_files.connect
 
     def traced(target):
         connection = connect(target)
         connection.set_trace_callback(seen.append)
         return connection
 
-    monkeypatch.setattr(sqlite, "_connect", traced)
+    monkeypatch.setattr(sqlite_files, "connect", traced)
     return seen
 
 
@@ -31,7 +33,7 @@ def test_a_burst_takes_a_few_statements_and_none_walks_a_table(start, statements
     claims = [text for text in writes if "INSERT INTO batchjobs_runs" in text]
     assert len(claims) == 1
 
-    db = sqlite.sqlite3.connect(store_url.removeprefix("sqlite:///"))
+    db = sqlite3.connect(store_url.removeprefix("sqlite:///"))
     bulk = [text for text in statements if "json_each" in text]
     assert any(text.startswith("UPDATE batchjobs_triggers") for text in bulk)
     plans = [row[3] for text in bulk for row in db.execute(f"EXPLAIN QUERY PLAN {text}")]

@@ -1,20 +1,17 @@
-"""A store of format 1, which every later release must open whole. Never write the file anew.
+"""A store of format 1, which every later release must open whole. Never write the files anew.
 
-It was left by a process that ran these jobs from 2030-01-01 00:00 UTC and died at 02:00:04, in the
-middle of `invoice`: batches 0 to 4 were done but for 1, narrowed and waiting, and 2, dropped.
+Each was left by a process that ran these jobs from 2030-01-01 00:00 UTC and died at 02:00:04, in
+the middle of `invoice`: batches 0 to 4 were done but for 1, narrowed and waiting, and 2, dropped.
 """
 
-import shutil
 from dataclasses import dataclass
 from datetime import date
-from pathlib import Path
 
 import pytest
 
 from batchjobs import BatchProcessActor, BatchResult, Cron, Interval, current_run, job
+from tests.store.released import format_1_store
 from tests.support import minutes, states
-
-FIXTURE = Path(__file__).with_name("format-1.db")
 
 
 @dataclass
@@ -46,9 +43,9 @@ def jobs(seen):
     return Invoice, job(note, "hourly", Interval("1 hour")), job(note, "note")
 
 
-@pytest.fixture
-def store_url(tmp_path):
-    return f"sqlite:///{shutil.copy(FIXTURE, tmp_path)}"
+@pytest.fixture(params=["sqlite", "postgres"])
+def store_url(request):
+    return format_1_store(request)
 
 
 def test_it_opens_whole_and_its_run_finishes(start, clock):
