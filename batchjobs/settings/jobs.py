@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, TypedDict
 
-from batchjobs.settings.layers import DEFAULTS, ROOT, Part, Report
+from batchjobs.settings.layers import CODE, DEFAULTS, ROOT, Part, Report
 from batchjobs.settings.merging import Table, unknown_key
 from batchjobs.settings.models import Dedup, JobSettings, Overlap
 from batchjobs.settings.schedules import SCHEDULE, TRIGGERS, build_overlap, build_triggers
@@ -13,7 +13,6 @@ from batchjobs.settings.shapes import Name, Shape, shape_of
 from batchjobs.triggers import Calendar, Cron, Interval, Once, Trigger
 from batchjobs.triggers.validation import normal_key
 
-CODE = "the job's code"
 PLAIN = JobSettings()
 
 
@@ -27,6 +26,8 @@ class Declared:
     settings: Mapping[str, Any] = field(default_factory=dict, repr=False)
     notes: Sequence[str] = ()
     """On what in the code is passed over."""
+    was_stored: bool = False
+    """Its `settings` are those of a job that is defined as data."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +73,9 @@ def validate_job(
     is_plain = job.model is JobSettings and not values
     settings = PLAIN if is_plain else table.validate(job.model, values)
     overlap = build_overlap(table)
-    triggers = MappingProxyType(build_triggers(table, job.schedule, time_zone, calendars))
+    triggers = MappingProxyType(
+        build_triggers(table, job.schedule, time_zone, calendars, was_stored=job.was_stored)
+    )
     if table.faults or settings is None or overlap is None:
         return None
     return JobConfig(settings, triggers, overlap.job_dedup_strategy, overlap.max_queued)

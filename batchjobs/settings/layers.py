@@ -10,6 +10,7 @@ FRAMEWORK = "settings"
 DEFAULTS = "defaults"
 CALENDARS = "calendars"
 RESERVED = (FRAMEWORK, DEFAULTS, CALENDARS)
+CODE = "the job's code"
 
 
 class EnvText(str):

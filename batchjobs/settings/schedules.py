@@ -5,7 +5,7 @@ from itertools import count
 from typing import Any
 
 from batchjobs.errors import ScheduleError
-from batchjobs.settings.layers import DEFAULTS
+from batchjobs.settings.layers import CODE, DEFAULTS
 from batchjobs.settings.merging import KeyPath, Table
 from batchjobs.settings.models import Overlap
 from batchjobs.triggers import Calendar, Trigger
@@ -29,12 +29,17 @@ def build_overlap(table: Table) -> Overlap | None:
 
 
 def build_triggers(
-    table: Table, in_code: Sequence[Trigger], time_zone: str, calendars: Mapping[str, Calendar]
+    table: Table,
+    in_code: Sequence[Trigger],
+    time_zone: str,
+    calendars: Mapping[str, Calendar],
+    *,
+    was_stored: bool,
 ) -> dict[str, Trigger]:
     """By each trigger's key."""
     triggers: dict[str, Trigger] = {}
     for name, fields in _drafts(table, in_code).items():
-        if trigger := _build(table, name, fields, time_zone, calendars):
+        if trigger := _build(table, name, fields, time_zone, calendars, was_stored):
             if (key := trigger.key or name) in triggers:
                 table.refuse((TRIGGERS, name), f"is the second trigger named {key!r}")
             triggers[key] = trigger
@@ -74,6 +79,7 @@ def _build(
     draft: _Fields | Trigger,
     time_zone: str,
     calendars: Mapping[str, Calendar],
+    was_stored: bool,
 ) -> Trigger | None:
     def refuse(keys: KeyPath, message: str) -> None:
         own = (TRIGGERS, name, *keys)
@@ -91,7 +97,12 @@ def _build(
         if isinstance(draft, Trigger):
             trigger = draft.resolved(time_zone, calendars, **names)
         else:
-            trigger = trigger_from_fields(fields | names).resolved(time_zone, calendars)
+            part = table.part_behind((TRIGGERS, name, "cron")) or table.part_behind(
+                (SCHEDULE, "cron")
+            )
+            was_stored = was_stored and part is not None and part.source == CODE
+            trigger = trigger_from_fields(fields | names, was_stored=was_stored)
+            trigger = trigger.resolved(time_zone, calendars)
         blamed = trigger.kind
         trigger.check_can_fire()
         return trigger

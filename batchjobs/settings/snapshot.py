@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from types import MappingProxyType
 
-from batchjobs.settings.jobs import CODE, JobConfig
-from batchjobs.settings.layers import ROOT, Fault, Layer, Report
+from batchjobs.settings.jobs import JobConfig
+from batchjobs.settings.layers import CODE, ROOT, Fault, Layer, Report
 from batchjobs.settings.masking import Secrets
 from batchjobs.settings.merging import KeyPath, Table
 from batchjobs.settings.models import FrameworkSettings

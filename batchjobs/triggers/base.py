@@ -162,6 +162,9 @@ class Trigger(Value):
             raise ScheduleError(f"{shown(name)} is not a calendar in the settings{hint}")
         return self.model_copy(update=update)
 
+    def check_as_new(self) -> None:
+        """Refuse what is a mistake in a new trigger, although a stored one runs on with it."""
+
     def check_can_fire(self) -> None:
         """Refuse a trigger that has no slot at all. One whose slots are all past is in order."""
         opening = self.opening(_SOME_DAY)

@@ -6,10 +6,12 @@ from typing import ClassVar, Unpack
 from pydantic import ValidationInfo, field_validator
 
 from batchjobs.triggers.base import Trigger, TriggerOptions
-from batchjobs.triggers.cron_expression import Dialect, in_words, parse
+from batchjobs.triggers.cron_expression import Dialect, check_steps, in_words, parse
 from batchjobs.triggers.cron_timetable import CronTimetable
 from batchjobs.triggers.misfire import CRON_INSTRUCTIONS, Instructions
 from batchjobs.triggers.timetables import Timetable
+from batchjobs.triggers.validation import Problem
+from batchjobs.triggers.value import InvalidTriggerError
 
 
 class Cron(Trigger):
@@ -34,6 +36,7 @@ class Cron(Trigger):
         **options: Unpack[TriggerOptions],
     ) -> None:
         super().__init__(cron=expression, cron_dialect=cron_dialect, **options)
+        self.check_as_new()
 
     @field_validator("cron")
     @classmethod
@@ -41,6 +44,12 @@ class Cron(Trigger):
         tidy = " ".join(expression.split())
         parse(tidy, info.data.get("cron_dialect"))
         return tidy
+
+    def check_as_new(self) -> None:
+        try:
+            check_steps(self.cron, self.cron_dialect)
+        except ValueError as error:
+            raise InvalidTriggerError.of("Cron", [Problem(("cron",), str(error))]) from None
 
     def _in_words(self) -> str:
         return f"{in_words(self.cron, self.cron_dialect)} ({self.zone})"

@@ -31,7 +31,7 @@ _EVERY = ("*", "0/")  # the second is how Quartz users write the first
 class Expression:
     """The same times on each of some days. It knows nothing of zones."""
 
-    __slots__ = ("_days", "_minutes", "_per_day", "_seconds", "is_fixed_time")
+    __slots__ = ("_days", "_minutes", "_per_day", "_seconds", "is_fixed_time", "is_hourly")
 
     def __init__(self, text: str, dialect: Dialect | None) -> None:
         (second, minute, hour, day, month, weekday, year), quartz = _split(text, dialect)
@@ -40,6 +40,7 @@ class Expression:
         self._per_day = len(self._minutes) * len(self._seconds)
         self._days = cron_days(day, month, weekday, year, quartz)
         self.is_fixed_time = not (minute.startswith(_EVERY) or hour.startswith(_EVERY))
+        self.is_hourly = len(expand(hour, fields.HOUR, quartz)) == fields.HOUR.cycle
 
     def seek(self, wall: int, way: int) -> int | None:
         """The nearest match, which may be `wall`."""
@@ -77,11 +78,22 @@ parse = lru_cache(maxsize=16_384)(Expression)
 """Raises ValueError with the field and the reason."""
 
 
+def check_steps(text: str, dialect: Dialect | None) -> None:
+    """Raises ValueError for a step that is longer than its field, such as */90 minutes."""
+    if "/" in text:
+        parts, quartz = _split(text, dialect)
+        for part, field in zip(parts, _fields(quartz), strict=True):
+            fields.check_steps(part, field)
+
+
 @lru_cache(maxsize=16_384)
 def in_words(text: str, dialect: Dialect | None) -> str:
     from cron_descriptor import ExpressionDescriptor, Options  # type: ignore[import-untyped]
 
     parts, quartz = _split(text, dialect)
+    # cron-descriptor would call */45 "every 45 minutes".
+    pairs = zip(parts, _fields(quartz), strict=True)
+    parts = [fields.without_uneven_steps(part, field, quartz) for part, field in pairs]
     if quartz:  # cron-descriptor counts weekdays from 0
         parts[5] = re.sub(r"(?<![/#0-9])[0-9]+", lambda n: str(int(n[0]) - 1), parts[5])
     options = Options()
@@ -91,6 +103,11 @@ def in_words(text: str, dialect: Dialect | None) -> str:
     except Exception:  # it knows less of the grammar than we do, and has no one error class
         return f"cron {text}"
     return words[0].lower() + words[1:]
+
+
+def _fields(quartz: bool) -> tuple[fields.CronField, ...]:
+    weekday = fields.QUARTZ_WEEKDAY if quartz else fields.UNIX_WEEKDAY
+    return fields.SECOND, fields.MINUTE, fields.HOUR, fields.DAY, fields.MONTH, weekday, fields.YEAR
 
 
 def _split(text: str, dialect: Dialect | None) -> tuple[list[str], bool]:

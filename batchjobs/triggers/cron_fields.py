@@ -19,6 +19,11 @@ class CronField:
     high: int
     names: tuple[str, ...] = ()
 
+    @property
+    def cycle(self) -> int:
+        """How many values it goes through before it begins again."""
+        return len(self.names) or self.high - self.low + 1
+
     def error(self, text: str, reason: str) -> ValueError:
         return ValueError(f"{shown(text)} in the {self.name} field {reason}")
 
@@ -59,6 +64,34 @@ def expand(text: str, field: CronField, quartz: bool) -> tuple[int, ...]:
     return tuple(sorted({n for term in text.split(",") for n in _term(term, field, quartz)}))
 
 
+def check_steps(text: str, field: CronField) -> None:
+    """Apart from `expand`, which must go on reading the triggers that were stored with one."""
+    for term in text.split(","):
+        if int(term.partition("/")[2] or 1) > field.cycle:
+            raise _step_too_long(term, field, field.cycle)
+
+
+def without_uneven_steps(text: str, field: CronField, quartz: bool) -> str:
+    """The field with its values in place of any step that is not the time between all of them."""
+    terms = text.split(",")
+    for n, term in enumerate(terms):
+        if (step := int(term.partition("/")[2] or 1)) > 1:
+            values = expand(term, field, quartz)
+            is_even = field is YEAR or (field is not DAY and len(values) * step == field.cycle)
+            if not (is_even and len(values) > 1 and len(terms) == 1):
+                is_sunday_twice = field is UNIX_WEEKDAY and {0, 7} <= set(values)
+                terms[n] = ",".join(map(str, values[:-1] if is_sunday_twice else values))
+    return ",".join(terms)
+
+
+def _step_too_long(text: str, field: CronField, most: int) -> ValueError:
+    step = int(text.partition("/")[2])
+    unit = "day" if field.name == "weekday" else field.name
+    example = "" if field in (MONTH, YEAR) else f'("{step} {unit}s")'
+    advice = f"for even spacing, use Interval{example}, which is schedule-interval in settings"
+    return field.error(text, f"has a step of more than {most}; {advice}")
+
+
 @lru_cache(maxsize=8192)
 def _term(text: str, field: CronField, quartz: bool) -> tuple[int, ...]:
     """croniter is lenient and its errors do not name the field, so it gets only checked numbers."""
@@ -71,7 +104,7 @@ def _term(text: str, field: CronField, quartz: bool) -> tuple[int, ...]:
     if step == 0:
         raise field.error(text, "has a step of 0")
     if quartz and step > field.high and not match["high"]:
-        raise field.error(text, f"has a step of more than {field.high}")
+        raise _step_too_long(text, field, field.high)
     if field is YEAR and low > high:
         raise field.error(text, "runs backwards")
     if field is UNIX_WEEKDAY and low == 7 > high:

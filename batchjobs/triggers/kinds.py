@@ -35,7 +35,7 @@ def foreign_fields(fields: Mapping[str, Any]) -> set[str]:
     return {name for key, own in OWN_FIELDS.items() if kind and key != kind for name in own}
 
 
-def trigger_from_fields(fields: Mapping[str, Any]) -> Trigger:
+def trigger_from_fields(fields: Mapping[str, Any], *, was_stored: bool = False) -> Trigger:
     """Raises InvalidTriggerError. The keys are fields' names, and a kind's None is as if absent."""
     if (kind := kind_of(fields)) is None:
         raise InvalidTriggerError.of("trigger", [Problem((), f"needs {KIND_KEYS}")])
@@ -43,17 +43,20 @@ def trigger_from_fields(fields: Mapping[str, Any]) -> Trigger:
     rule = f"cannot be used with {normal_key(kind)}"
     if strays := [Problem((k,), rule) for k, v in fields.items() if k in foreign and v is not None]:
         raise InvalidTriggerError.of("trigger", strays)
-    return KINDS[kind].from_fields({k: v for k, v in fields.items() if k not in foreign})
+    trigger = KINDS[kind].from_fields({k: v for k, v in fields.items() if k not in foreign})
+    if not was_stored:
+        trigger.check_as_new()
+    return trigger
 
 
-def trigger_from_table(table: Mapping[Any, Any]) -> Trigger:
+def trigger_from_table(table: Mapping[Any, Any], *, was_stored: bool = False) -> Trigger:
     """The trigger that a plain mapping describes, in the spelling of settings."""
     fields = fields_in(table)
     for name in ("cron_dialect", "on_excluded"):
         if isinstance(fields.get(name), str):
             fields[name] = normal_key(fields[name])
     try:
-        return trigger_from_fields(fields)
+        return trigger_from_fields(fields, was_stored=was_stored)
     except InvalidTriggerError as error:
         problems = [
             Problem((*(normal_key(str(key)) for key in path[:1]), *path[1:]), message)
@@ -88,4 +91,4 @@ def _parse(text: str) -> Trigger:
         raise ScheduleError(
             f"A stored trigger is of a kind that this release does not know: {text}"
         )
-    return trigger_from_fields(fields)
+    return trigger_from_fields(fields, was_stored=True)
