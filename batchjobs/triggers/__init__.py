@@ -6,7 +6,13 @@ from batchjobs.triggers.calendars import Calendar
 from batchjobs.triggers.cron import Cron
 from batchjobs.triggers.durations import Duration, format_duration, parse_duration
 from batchjobs.triggers.interval import Interval
-from batchjobs.triggers.kinds import KINDS, trigger_from_json, trigger_from_table, trigger_to_json
+from batchjobs.triggers.kinds import (
+    KINDS,
+    is_stored_as,
+    trigger_from_json,
+    trigger_from_table,
+    trigger_to_json,
+)
 from batchjobs.triggers.misfire import Misfire
 from batchjobs.triggers.once import Once
 from batchjobs.triggers.overdue import Due, Missed, due
@@ -28,6 +34,7 @@ __all__ = [
     "Trigger",
     "due",
     "format_duration",
+    "is_stored_as",
     "parse_duration",
     "place",
     "slots_between",

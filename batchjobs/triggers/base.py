@@ -240,6 +240,23 @@ class Trigger(Value):
 
     # For `place` and `due`. All times are in UTC.
 
+    @property
+    def given_origin(self) -> datetime | None:
+        return self.starts_at
+
+    @property
+    def names_times_of_day(self) -> bool:
+        return False
+
+    @property
+    def is_hourly(self) -> bool:
+        """Whether it has a slot in every hour of the days that it runs on."""
+        return False
+
+    def wall_slot_before(self, slot: datetime) -> datetime | None:
+        """The slot that comes before this one, if both are set by the wall clock."""
+        return None
+
     def opening(self, now: datetime) -> datetime:
         """From when a new trigger has slots."""
         return self.starts_at or now

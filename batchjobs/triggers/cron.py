@@ -51,6 +51,17 @@ class Cron(Trigger):
         except ValueError as error:
             raise InvalidTriggerError.of("Cron", [Problem(("cron",), str(error))]) from None
 
+    @property
+    def names_times_of_day(self) -> bool:
+        return True
+
+    @property
+    def is_hourly(self) -> bool:
+        return parse(self.cron, self.cron_dialect).is_hourly
+
+    def wall_slot_before(self, slot: datetime) -> datetime | None:
+        return self.timetable(slot).before(slot)
+
     def _in_words(self) -> str:
         return f"{in_words(self.cron, self.cron_dialect)} ({self.zone})"
 

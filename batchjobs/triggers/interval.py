@@ -79,6 +79,19 @@ class Interval(Trigger):
         return self.anchor_time is None or was.zone == self.zone
 
     @property
+    def names_times_of_day(self) -> bool:
+        return self.anchor_time is not None and self.anchor_time.time_of_day is not None
+
+    @property
+    def is_hourly(self) -> bool:
+        return self.schedule_interval <= timedelta(hours=1)
+
+    def wall_slot_before(self, slot: datetime) -> datetime | None:
+        if self._whole_days if self.anchor_time else self.start:
+            return self.timetable(slot, backwards=True).before(slot)
+        return None
+
+    @property
     def _whole_days(self) -> bool:
         return not (self.schedule_interval.seconds or self.schedule_interval.microseconds)
 

@@ -13,6 +13,7 @@ from batchjobs.triggers.interval import Interval
 from batchjobs.triggers.once import Once
 from batchjobs.triggers.validation import Problem, normal_key
 from batchjobs.triggers.value import InvalidTriggerError, fields_in
+from batchjobs.triggers.zones import local_zone_name
 
 KINDS: Mapping[str, type[Trigger]] = {kind.kind: kind for kind in (Interval, Cron, Once)}
 """Each class of trigger, by the field that marks a table as that kind."""
@@ -69,11 +70,20 @@ _in_use: WeakValueDictionary[str, Trigger] = WeakValueDictionary()
 
 
 def trigger_to_json(trigger: Trigger) -> str:
-    """`Trigger.to_json`; and while the trigger lives, reading the text back costs nothing."""
+    """The stored form; and while the trigger lives, reading the text back costs nothing."""
+    if trigger.time_zone == "local":  # by name, so that a change of the machine's zone shows
+        trigger = trigger.model_copy(update={"time_zone": local_zone_name()})
     text = trigger.to_json()
     if not trigger.data:
         _in_use[text] = trigger
     return text
+
+
+def is_stored_as(trigger: Trigger, text: str | None) -> bool:
+    """One in the machine's zone is the same trigger whichever zone that was at the time."""
+    if text and trigger.time_zone == "local":
+        trigger = trigger.model_copy(update={"time_zone": json.loads(text).get("time_zone")})
+    return trigger.to_json() == text
 
 
 def trigger_from_json(text: str) -> Trigger:

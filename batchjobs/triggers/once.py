@@ -37,6 +37,10 @@ class Once(Trigger):
     def most_slots(self) -> int:
         return 1
 
+    @property
+    def given_origin(self) -> datetime:
+        return in_zone(self.at, self.zone)
+
     def opening(self, now: datetime) -> datetime:
         # Its slot is owed however late the trigger arrives.
         return super().opening(_LONG_AGO)

@@ -7,6 +7,12 @@ from typing import NamedTuple
 from batchjobs.triggers.base import Trigger
 from batchjobs.triggers.kinds import OWN_FIELDS
 from batchjobs.triggers.spans import TICK
+from batchjobs.triggers.zone_changes import (
+    follows_wall_clock,
+    handled_until,
+    moved_with_zone,
+    same_wall_time,
+)
 from batchjobs.triggers.zones import in_utc
 
 
@@ -27,7 +33,7 @@ def place(
 ) -> Position:
     """Where a new trigger begins, or where one goes on that `was` different at `earlier`.
 
-    No slot is given twice, and one that is already overdue is still owed.
+    No slot is given twice, even by another zone's clock, and an overdue one is still owed.
     """
     now = in_utc(now)
     if earlier is None:
@@ -38,12 +44,16 @@ def place(
 
     # The last slot is ahead of `now` when the clock was set back, or is another node's clock.
     last = earlier.last_slot
-    free = max(now, last + TICK) if last else now
+    handled = handled_until(last, earlier.next_slot, was, trigger) if last and was else last
+    free = max(now, handled + TICK) if handled else now
     new_start = _has_new_start(trigger, was, now)
     same = was is not None and not new_start and _pattern(was) == _pattern(trigger)
-    if not same and _is_as_new(trigger, earlier, was, new_start=new_start):
+    goes_on = bool(last and was and _is_same_series_elsewhere(trigger, was))
+    if goes_on and earlier.next_slot is None:
+        return earlier
+    if not (same or goes_on) and _is_as_new(trigger, earlier, was, new_start=new_start):
         origin, next_slot = trigger.begin(trigger.opening(free))
-        if next_slot and (last is None or next_slot > last):
+        if next_slot and (handled is None or next_slot > handled):
             return Position(origin, last, next_slot, 0)
 
     if earlier.first_slot and not new_start and trigger.keeps_origin(earlier.first_slot, was):
@@ -55,15 +65,18 @@ def place(
     if owed and owed <= now:
         if was and same and was.zone == trigger.zone:
             next_slot = timetable.first_from(owed)  # unless a new end or calendar rules it out
-        elif (trigger.starts_at or owed) <= owed <= (trigger.ends_at or owed):
-            next_slot = owed
+        else:
+            if was and follows_wall_clock(was, trigger):  # or the new zone would give it again
+                owed = max(owed, same_wall_time(owed, was, trigger))
+            if (trigger.starts_at or owed) <= owed <= (trigger.ends_at or owed):
+                next_slot = min(owed, next_slot or owed)
 
     fired = earlier.fired
     if (most := trigger.most_slots) is not None:
         # A series that had ended, and comes back with a start that it has passed, stays ended.
         start = trigger.starts_at
         has_ended = was is None and fired >= most and bool(last and start and start <= last)
-        fired = fired if has_ended or (was and same and was.most_slots) else 0
+        fired = fired if has_ended or (was and (same or goes_on) and was.most_slots) else 0
         next_slot = next_slot if fired < most else None
     return Position(origin, last, next_slot, fired)
 
@@ -85,6 +98,16 @@ def _has_new_start(trigger: Trigger, was: Trigger | None, now: datetime) -> bool
     start, old = trigger.starts_at, was.starts_at if was else None
     # Taking away a start that has passed changes nothing.
     return start != old and bool(start or (old and old > now))
+
+
+def _is_same_series_elsewhere(trigger: Trigger, was: Trigger) -> bool:
+    """Whether its times, written without an offset, have only moved to another zone."""
+    end = was.ends_at and same_wall_time(was.ends_at, was, trigger)
+    return (
+        moved_with_zone(was, trigger)
+        and (trigger.most_slots == 1 or _pattern(was) == _pattern(trigger))
+        and (was.most_slots, end) == (trigger.most_slots, trigger.ends_at)
+    )
 
 
 def _is_as_new(

@@ -45,6 +45,9 @@ class Timetable(ABC):
     def after(self, instant: datetime) -> datetime | None:
         return _as_datetime(self.seek(micros(instant) + 1, FORWARD))
 
+    def before(self, instant: datetime) -> datetime | None:
+        return _as_datetime(self.seek(micros(instant) - 1, BACK))
+
     def first_from(self, instant: datetime) -> datetime | None:
         return _as_datetime(self.seek(micros(instant), FORWARD))
 

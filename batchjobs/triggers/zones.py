@@ -19,9 +19,15 @@ from batchjobs.triggers.validation import did_you_mean, shown
 
 
 def zone_named(name: str | None) -> tzinfo:
+    name = local_zone_name() if name == "local" else name
     if name is None or name == "UTC":
         return UTC
     return tzlocal.get_localzone() if name == "local" else ZoneInfo(name)
+
+
+def local_zone_name() -> str:
+    """The name of this machine's zone, or "local" if it has none."""
+    return _zone_names().get(str(tzlocal.get_localzone()).lower(), "local")
 
 
 def in_utc(instant: datetime) -> datetime:

@@ -40,7 +40,7 @@ CHANGES = [
 def field(draw, low, high, unit=1):
     """A field's text, and the numbers that it stands for."""
     first, last = (draw(st.integers(low, high // unit)) * unit for _ in range(2))
-    step = draw(st.integers(1, 5)) * unit
+    step = min(draw(st.integers(1, 5)) * unit, high - low + 1)
     cycle = [*range(first, high + 1), *range(low, first)]
     return draw(
         st.sampled_from(
