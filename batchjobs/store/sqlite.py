@@ -74,6 +74,8 @@ class SqliteFile(SqliteMemory):
     connections = FileConnections
     settles = True
     _was_durable = False
+    _lock_mode = 0o600
+    """As the store's, once that exists: whoever may use it must be able to try a node's lock."""
 
     def __init__(self, path: Path, *, create: bool = True) -> None:
         self._path = path = Path(os.path.expanduser(path)).resolve()  # noqa: PTH111 (never raises)
@@ -85,6 +87,7 @@ class SqliteFile(SqliteMemory):
                 self._refuse_to_replace_one_in_use()
                 sqlite_files.create_privately(path, own_folder=path.parent.name == OWN_FOLDER)
             self._files = StoreFiles(path)
+            self._lock_mode = path.stat().st_mode & 0o666
         except OSError as error:
             if not create:
                 raise no_store(self.location, error.strerror) from None
@@ -169,7 +172,7 @@ class SqliteFile(SqliteMemory):
     def _lock(self, node: str) -> "filelock.BaseFileLock":
         import filelock
 
-        return filelock.FileLock(self._nodes / node, mode=0o600, thread_local=False)
+        return filelock.FileLock(self._nodes / node, mode=self._lock_mode, thread_local=False)
 
 
 def _code(error: Any) -> int:

@@ -41,7 +41,7 @@ def test_every_file_is_private(made_before, mode):
         STORE.chmod(made_before)
     with init():
         assert len(list(FOLDER.rglob("*"))) == 5
-        assert modes() == {mode, 0o600}
+        assert modes() == {mode}
 
 
 @pytest.mark.parametrize("stand_in", [None, b"", b"something else"])
