@@ -19,6 +19,7 @@ from batchjobs.settings import Declared, JobSettings, normal_key
 from batchjobs.settings.attributes import near_misses, settings_among
 from batchjobs.triggers import Trigger
 from batchjobs.triggers.sizes import LONGEST_NAME
+from batchjobs.triggers.validation import shown
 
 Job: TypeAlias = type[ScheduledJobActor[Any, Any]] | FunctionJob[..., Any]
 
@@ -48,6 +49,12 @@ class JobDefinition:
     @property
     def path(self) -> str:
         return f"{self.source.__module__}.{self.source.__name__}"
+
+    @property
+    def arguments(self) -> object:
+        """What a function is called with."""
+        call = self.source.call if isinstance(self.source, FunctionJob) else None
+        return call and [call.args, call.keywords]
 
     @property
     def codec(self) -> Codec:
@@ -166,10 +173,10 @@ def _check_returns(name: str, hook: object) -> None:
 
 def as_triggers(given: object, key: str) -> tuple[Trigger, ...]:
     triggers = given if isinstance(given, list | tuple) else () if given is None else (given,)
-    if not all(isinstance(trigger, Trigger) for trigger in triggers):
+    if strays := [each for each in triggers if not isinstance(each, Trigger)]:
         raise JobError(
             f"The schedule of {key} must be a trigger or a list of them, "
-            f'such as Interval("1 hour") or Cron("0 2 * * *"), not {given!r}.'
+            f'such as Interval("1 hour") or Cron("0 2 * * *"), not {shown(strays[0])}.'
         )
     return tuple(triggers)
 

@@ -86,7 +86,7 @@ class LiveRun:
     @functools.cached_property
     def _secrets(self) -> Secrets:
         secrets = Secrets()
-        secrets.find([self._trigger_data, self.record.data])
+        secrets.find([self._trigger_data, self.record.data, self.job.arguments])
         return secrets
 
     def start(self) -> None:

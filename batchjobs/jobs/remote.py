@@ -10,6 +10,7 @@ from batchjobs.jobs.guest import Invitation, Request
 from batchjobs.jobs.ports import Channel, UnreachableError, UnsendableError, WorkerLostError
 from batchjobs.jobs.result import BatchResult
 from batchjobs.model.records import Progress
+from batchjobs.settings.masking import texts_with_secrets
 
 if TYPE_CHECKING:
     from batchjobs.jobs.worker import Worker
@@ -85,7 +86,11 @@ class RemoteActor:
         worker, settings = self._worker, self._worker.run.settings
         assert self._channel is not None
         news = None if settings is self._settings_sent else settings
-        request = Request(hook, args, worker.attempt, worker.batch_id, news)
+        run = worker.run
+        secrets = (
+            texts_with_secrets([news, run.data, run.job.arguments], run.redact) if news else ()
+        )
+        request = Request(hook, args, worker.attempt, worker.batch_id, news, secrets)
         outcome, counts, saw_stop = worker.wait_for(self._channel.call(request, worker.should_stop))
         self._settings_sent, worker.saw_stop = settings, saw_stop
         for name, n in counts.items():

@@ -212,6 +212,7 @@ def test_no_answer_page_or_log_has_a_secret(serve, clock, store_url, caplog):  #
         lambda s: s.add_job(Sync, key="a", pins="hush"),
         lambda s: s.add_job(Sync, key="a", login=SecretStr("hush")),
         lambda s: s.add_trigger(Sync, {"cron": "0 4 * * *", "data": {"token": "hush"}}),
+        lambda s: s.add_job(Sync, {"cron": "0 4 * * *", "data": {"token": "hush"}}, key="a"),
         lambda s: s.run_now(Sync, {"token": b"hush"}),
         lambda s: s.load('[{"jobDataMap": {"token": "hush"}}]'),
         lambda s: s.load({"jobs": [{"jobClass": "sync", "jobDataMap": "token=hush"}]}),
@@ -260,8 +261,9 @@ def run_chatty(request, start, tmp_path, caplog):
 
     def run_chatty(chatty, **settings):
         framework = {"dask-address": address} if address else {}
-        scheduler = start(Chatty, framework=framework, init={"clock": None}, retries=0)
-        scheduler.add_job(chatty, key="chatty/acme", executor=request.param, **settings)
+        init = {"clock": None, "settings": [tmp_path, {"settings": framework}]}
+        scheduler = start(Chatty, init=init)
+        scheduler.add_job(chatty, key="chatty/acme", executor=request.param, retries=0, **settings)
         data = {"log": str(tmp_path / "log"), "token": "hush's"}
         run = scheduler.run_now("chatty/acme", data).wait(60)
         logged = (tmp_path / "log").read_text()
@@ -274,4 +276,15 @@ def run_chatty(request, start, tmp_path, caplog):
 
 @ON_SQLITE
 def test_a_runs_log_and_errors_are_masked_on_every_executor(run_chatty):
+    assert "hush" not in run_chatty(Chatty, login=KEY)
+
+
+@ON_SQLITE
+def test_so_are_a_functions_arguments(run_chatty):
+    assert "hush" not in run_chatty(chatter, kwargs={"password": KEY})
+
+
+@ON_SQLITE
+def test_and_a_value_that_only_the_node_knows_for_a_secret(run_chatty, tmp_path):
+    (tmp_path / ".secrets.toml").write_text('scheduledjobs."chatty/acme".region = "hush-1"')
     assert "hush" not in run_chatty(Chatty, login=KEY)
