@@ -26,12 +26,13 @@ class TriggerRecord:
     node: str | None = None
     """Set on one node's copy of a trigger, which `shared` then is."""
     shared: "TriggerRecord | None" = None
+    removed_spec: str | None = None
     unreadable: str | None = None
     """What this node cannot read of its row."""
     _read: tuple[str, Trigger] | None = field(default=None, compare=False, repr=False)
 
     def retire(self) -> "TriggerRecord":
-        self.spec, self.paused = None, False
+        self.spec, self.removed_spec, self.paused = None, self.spec or self.removed_spec, False
         self.position = self.position._replace(next_slot=None)
         return self
 

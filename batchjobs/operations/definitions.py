@@ -1,5 +1,6 @@
 """Stores jobs that are defined as data."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
@@ -19,7 +20,7 @@ from batchjobs.settings.models import Overlap
 from batchjobs.settings.shapes import shape_of
 from batchjobs.store import Store, catalog
 from batchjobs.supervisor.changes import Changes
-from batchjobs.triggers import Trigger, format_duration
+from batchjobs.triggers import Trigger, format_duration, is_stored_as, is_stored_elsewhere
 from batchjobs.triggers.validation import did_you_mean, shown
 
 
@@ -126,11 +127,15 @@ def add_as_data(
         if old and not old.removed and not replace:
             specs = {n: record.spec for n, record in old.triggers.items()}
             same = old.definition and StoredDefinition.parse(old.definition).is_same_job(definition)
-            if not same or any(specs.get(n) != t.to_json() for n, t in wanted.items()):
+            if not same or not all(is_stored_as(t, specs.get(n)) for n, t in wanted.items()):
                 raise name_taken(old.key)
         define(job, key, definition, changes)
-        for record in job.triggers.values():
+        for record in list(job.triggers.values()):
             if replace and record.added and record.spec and record.name not in wanted:
+                # An unnamed trigger has another name in another zone, but goes on where it was.
+                for new, trigger in wanted.items():
+                    if not job.has_trigger(new) and is_stored_elsewhere(trigger, record.spec):
+                        job.triggers[new] = dataclasses.replace(record, name=new)
                 changes.edit_trigger(record.retire())
         for trigger in wanted.values():
             job_commands.put_trigger(job, changes, trigger)

@@ -113,17 +113,22 @@ def clear(store: Store, now: datetime) -> Iterator[Changes]:
         yield changes
 
 
-def add_trigger(store: Store, now: datetime, key: str, trigger: Trigger, replace: bool) -> Changes:
-    """`trigger` is named, and has its zone and calendar resolved."""
+def add_trigger(
+    store: Store, now: datetime, key: str, given: Trigger, resolved: Trigger, replace: bool
+) -> tuple[Changes, str]:
     with _changing(store, now, key) as (job, changes):
+        trigger = named(resolved)
+        if given.time_zone is None and not job.has_trigger(stored_name(job, trigger.key)):
+            # Its name must outlast a change of the `time-zone` setting, or there would be two.
+            trigger = trigger.model_copy(update={"name": named(given).name})
         name = stored_name(job, trigger.key)
-        if job.has_trigger(name) and not replace:
+        if job.has_trigger(name) and given.name is not None and not replace:
             raise OperationError(
                 f"{job.key} already has a trigger {name!r}. Choose another name, or pass "
                 "replace=True."
             )
         put_trigger(job, changes, trigger)
-    return changes
+    return changes, str(trigger.key)
 
 
 def pause_trigger(store: Store, now: datetime, key: str, name: str, paused: bool) -> Changes:

@@ -118,10 +118,12 @@ class JobControl(LifeCycle):
 
     def add_trigger(self, key: str | Job, trigger: Trigger, *, replace: bool = False) -> str:
         """Returns the trigger's key. It is stored, with its `data`, and so outlives a restart."""
-        name, resolved = key_of(key), job_commands.named(self._resolved(trigger))
-        replace = replace or trigger.name is None
-        self._command(job_commands.add_trigger, name, resolved, replace)
-        return str(resolved.key)
+        node, triggers = self._open_node, (trigger, self._resolved(trigger))
+        changes, name = job_commands.add_trigger(
+            node.store, node.clock.now(), key_of(key), *triggers, replace
+        )
+        self._committed(changes)
+        return name
 
     def pause_trigger(self, key: str | Job, trigger: str) -> None:
         self._command(job_commands.pause_trigger, key, trigger, True)

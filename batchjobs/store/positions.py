@@ -85,12 +85,13 @@ def of_node(
 
 
 def _trigger(row: Row) -> TriggerRecord:
-    job, name, spec, paused, first, last, following, fired, success, *skips, added, data = row
+    job, name, spec, paused, first, last, following, fired, success, *skips, added, data, old = row
     read = Reading()
     first, last, following, success = map(read.instant, (first, last, following, success))
     position = Position(first, last, following, fired)
     record = TriggerRecord(job, name, spec, position, bool(paused), success, *skips)
     record.added, record.data, record.unreadable = bool(added), read.data(data), read.fault
+    record.removed_spec = old
     return record
 
 
@@ -111,5 +112,6 @@ def _trigger_row(record: TriggerRecord) -> dict[str, Any]:
         "skip_reason": record.skip_reason,
         "skips": record.skips,
         "added": record.added,
+        "removed_spec": record.removed_spec,
         "data": json.dumps(record.data) if record.data else None,
     }

@@ -100,6 +100,7 @@ def _triggers(name: str, *owner: Column[Any]) -> Table:
         _required("skips", BigInteger),
         _required("added", Boolean),  # at run time; others come and go with code and settings
         Column("data", Text),  # only if added: settings may hold secrets
+        Column("removed_spec", Text),  # so that it repeats no wall time if it returns elsewhere
         sqlite_with_rowid=False,
     )
 

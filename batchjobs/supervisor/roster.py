@@ -65,6 +65,7 @@ def derive(node: Node, key: str, text: str) -> JobDefinition | None:
         key=key,
         schedule=base.declared.schedule if is_base else (),
         settings=inherited | stored.settings,
+        was_stored=True,
     )
     return JobDefinition(base.source, declared, stored=text, added=base.added or not is_base)
 

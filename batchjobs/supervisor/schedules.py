@@ -132,7 +132,8 @@ def reschedule(
     elif record.spec == spec:
         return None
     else:
-        record.position = place(trigger, now, record.position, _readable(record))
+        removed = _readable(dataclasses.replace(record, spec=record.removed_spec))
+        record.position = place(trigger, now, record.position, _readable(record), removed)
         record.spec = spec
     return record
 

@@ -9,6 +9,7 @@ from batchjobs.triggers.interval import Interval
 from batchjobs.triggers.kinds import (
     KINDS,
     is_stored_as,
+    is_stored_elsewhere,
     trigger_from_json,
     trigger_from_table,
     trigger_to_json,
@@ -35,6 +36,7 @@ __all__ = [
     "due",
     "format_duration",
     "is_stored_as",
+    "is_stored_elsewhere",
     "parse_duration",
     "place",
     "slots_between",

@@ -86,6 +86,13 @@ def is_stored_as(trigger: Trigger, text: str | None) -> bool:
     return trigger.to_json() == text
 
 
+def is_stored_elsewhere(trigger: Trigger, text: str) -> bool:
+    """Whether `text` is this trigger in another zone, apart from its name and its dates."""
+    new, old = json.loads(trigger_to_json(trigger)), json.loads(text)
+    changed = {key for key in new | old if new.get(key) != old.get(key)}
+    return changed - {"name", "start", "end", "at"} == {"time_zone"}
+
+
 def trigger_from_json(text: str) -> Trigger:
     """The trigger that `Trigger.to_json` wrote, without its `data`."""
     return _in_use.get(text) or _parse(text)

@@ -29,10 +29,15 @@ class Position(NamedTuple):
 
 
 def place(
-    trigger: Trigger, now: datetime, earlier: Position | None = None, was: Trigger | None = None
+    trigger: Trigger,
+    now: datetime,
+    earlier: Position | None = None,
+    was: Trigger | None = None,
+    removed: Trigger | None = None,
 ) -> Position:
     """Where a new trigger begins, or where one goes on that `was` different at `earlier`.
 
+    For one that comes back, `was` is None and `removed` is what it had been.
     No slot is given twice, even by another zone's clock, and an overdue one is still owed.
     """
     now = in_utc(now)
@@ -44,7 +49,8 @@ def place(
 
     # The last slot is ahead of `now` when the clock was set back, or is another node's clock.
     last = earlier.last_slot
-    handled = handled_until(last, earlier.next_slot, was, trigger) if last and was else last
+    before = was or removed
+    handled = handled_until(last, earlier.next_slot, before, trigger) if last and before else last
     free = max(now, handled + TICK) if handled else now
     new_start = _has_new_start(trigger, was, now)
     same = was is not None and not new_start and _pattern(was) == _pattern(trigger)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from batchjobs import Cron, ScheduledJobsStarter, job
-from tests.support import eventually
+from batchjobs import BatchResult, Cron, ScheduledJobsStarter, job
+from tests.support import batch_job, eventually
 
 SHOUT = "[bold]x"
 
@@ -129,3 +129,20 @@ def test_a_broken_settings_file_leaves_a_way_to_stop_jobs(cli, write, node, stor
 
 def test_a_backfill_of_the_future_says_why_it_is_empty(cli, node):
     assert "already past" in cli("backfill", "fine", "2190-01-01", "2191-01-01").stderr
+
+
+def test_remove_and_rewind(cli, node):
+    assert "Rewound fine" in cli("rewind", "fine").stdout
+    cli("remove", "fine")
+    assert "fine" not in [info.key for info in node.jobs()]
+    assert "was removed" in cli("remove", "fine", code=2).stderr
+
+
+def test_a_batch_that_is_not_utf_8_can_be_shown(cli, store_url):
+    work = batch_job(["a\udcf1o"], lambda self, batch: BatchResult.drop(), batch_type=str)
+    with ScheduledJobsStarter.init(
+        "shop", [work], settings={"settings": {"store": store_url}}
+    ) as s:
+        run_id = s.run_now(work).wait(10).id
+    assert "udcf1" in cli("show", run_id, "--store", store_url).stdout
+    assert "udcf1" in cli("show", run_id, "--store", store_url, "--json").stdout

@@ -218,5 +218,7 @@ def test_the_example(consul, monkeypatch):
 
 
 def test_nothing_is_imported_until_it_is_needed():
-    code = "import sys, batchjobs; assert not {'consul', 'requests', 'pyhocon'} & set(sys.modules)"
+    code = (
+        "import sys, batchjobs; assert not {'consul', 'requests', 'zig_hocon'} & set(sys.modules)"
+    )
     subprocess.run([sys.executable, "-c", code], check=True)

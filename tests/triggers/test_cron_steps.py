@@ -5,9 +5,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from batchjobs import Cron, ScheduleError, SettingsError
+from batchjobs import Cron, DocumentError, ScheduleError, SettingsError
 from batchjobs.settings import Declared, JobSettings, load_settings
 from batchjobs.triggers import trigger_from_json, trigger_from_table
+from tests.support import recorder
 
 NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)
 
@@ -71,3 +72,14 @@ def test_a_stored_one_runs_on_and_says_what_it_does():
 )
 def test_a_description_claims_only_a_spacing_that_holds(expression, words):
     assert Cron(expression).describe() == f"{words} (UTC)"
+
+
+def test_an_exported_one_loads_and_a_new_one_does_not(start):
+    scheduler = start(recorder([]))
+    entry = {"name": "a", "jobName": "tick", "jobGroup": "", "cronExpression": "0 0-59/90 * * * ?"}
+    with pytest.raises(DocumentError, match=r"cronExpression: .* use Interval"):
+        scheduler.load({"cronTriggers": [entry]})
+    settings = {"schedule": {"cron": "0 */48 * * *"}}
+    copy = {"name": "copy", "group": "", "jobClass": "tick", "settings": settings}
+    scheduler.load({"jobs": [copy], "cronTriggers": [entry | {"settings": {}}]})
+    assert scheduler.job("tick").next_run and scheduler.job("copy").next_run

@@ -121,19 +121,34 @@ def set_machine_zone(monkeypatch):
     tzlocal.reload_localzone()
 
 
-@pytest.mark.parametrize("way", ["trigger", "setting", "machine", "replaced"])
+@pytest.mark.parametrize("way", ["trigger", "setting", "machine", "replaced", "removed", "unnamed"])
 def test_a_scheduler_that_moves(start, clock, set_machine_zone, way):
     slots = []
     for zone in EAST, WEST:
         set_machine_zone(zone)
-        own = {"setting": None, "machine": "local"}.get(way, zone)
-        monthly = Cron("0 2 2 * *", time_zone=own, name="monthly")
-        framework = {"time-zone": zone if way == "setting" else "UTC"}
-        scheduler = start(
-            recorder(slots, None if way == "replaced" else monthly), framework=framework
-        )
-        if way == "replaced":
+        own = {"setting": None, "unnamed": None, "machine": "local"}.get(way, zone)
+        monthly = Cron("0 2 2 * *", time_zone=own, name=None if way == "unnamed" else "monthly")
+        is_added = way in ("replaced", "removed", "unnamed")
+        framework = {"time-zone": "UTC" if own else zone}
+        scheduler = start(recorder(slots, None if is_added else monthly), framework=framework)
+        if is_added:
             scheduler.add_trigger("tick", monthly, replace=True)
         clock.advance("14 hours" if zone == EAST else "33 days")
+        if way == "removed":
+            scheduler.remove_trigger("tick", "monthly")
         scheduler.shutdown()
     assert [f"{slot:%m-%d %H:%M%z}" for slot in slots] == ["01-02 02:00+1300", "02-02 02:00-0800"]
+
+
+@pytest.mark.parametrize("is_local", [False, True])
+def test_a_job_defined_as_data_that_moves(start, clock, set_machine_zone, is_local):
+    slots = []
+    tick = recorder(slots)
+    for zone in EAST, WEST:
+        set_machine_zone(zone)
+        scheduler = start(tick)
+        monthly = Cron("0 2 2 * *", time_zone="local" if is_local else zone)
+        scheduler.add_job("tick", monthly, key="copy", replace=not is_local)
+        clock.advance("14 hours" if zone == EAST else "33 days")
+        scheduler.shutdown()
+    assert [f"{slot:%m-%d %H:%M}" for slot in slots] == ["01-02 02:00", "02-02 02:00"]

@@ -70,7 +70,8 @@ def read_trigger(entry: TriggerEntry, now: datetime) -> Trigger:
     }
     table |= _timing(entry, start or now)
     ours = {key.replace("_", "-"): value for key, value in (entry.settings or {}).items()}
-    return trigger_from_table(ours | {k: v for k, v in table.items() if v is not None})
+    table = ours | {k: v for k, v in table.items() if v is not None}
+    return trigger_from_table(table, was_stored=entry.settings is not None)  # as `export` writes
 
 
 def field_of(key: object) -> str:
