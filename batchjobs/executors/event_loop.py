@@ -7,6 +7,9 @@ import threading
 from collections.abc import Awaitable
 from typing import Any
 
+from batchjobs.executors import forks
+from batchjobs.jobs.forked_hook import ChildEndsHere
+
 _CLOSED_POLL = 0.5
 
 
@@ -22,7 +25,8 @@ class EventLoop:
         with self._lock:
             if self._loop is None:
                 self._loop = asyncio.new_event_loop()
-                threading.Thread(None, _run, self._name, (self._loop,), daemon=True).start()
+                forks.preserve(self._loop)
+                forks.start_thread(self._name, _run, self._loop)
             task = Task(self._loop, awaitable)
             self._arrivals.append(task)
             is_first = len(self._arrivals) == 1
@@ -90,7 +94,8 @@ class Task:
         if self._cancelled:
             self._loop.call_soon(self._cancel)
         try:
-            self._value = await self._awaitable
+            with ChildEndsHere():
+                self._value = await self._awaitable
         except BaseException as error:  # a SystemExit that left the task would stop the loop
             self._error = error
         self._running.release()

@@ -7,18 +7,22 @@ import pickle
 from collections.abc import Awaitable
 from typing import Any
 
-from batchjobs.executors.children import answer_only_to_parent
+from batchjobs.executors import children, forks
 from batchjobs.executors.event_loop import EventLoop
 from batchjobs.executors.sending import Bindings
 from batchjobs.jobs.guest import Guest, Invitation, refusal
 
 
-def serve(calls: Any, stops: Any, bindings: bytes) -> None:
+def serve(lifeline: Any, calls: Any, stops: Any) -> None:
+    """The first message holds the bindings, and an empty one asks it to end."""
     if hasattr(os, "setsid"):
         os.setsid()  # a group of its own, which the parent kills as one
-    answer_only_to_parent()
-    surroundings, guest, unreadable = _Surroundings(stops, bindings), None, None
-    with contextlib.suppress(EOFError, BrokenPipeError):
+    children.die_with_parent(lifeline)
+    children.leave_signals_to_parent()
+    forks.withhold(calls)
+    with contextlib.suppress(EOFError, ConnectionError):
+        surroundings, guest, unreadable = _Surroundings(stops, calls.recv_bytes()), None, None
+        calls.send(None)  # it has started
         while packed := calls.recv_bytes():
             while stops.poll():  # meant for an earlier call
                 stops.recv_bytes()

@@ -7,18 +7,19 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterable
-from multiprocessing.connection import wait
 from typing import Any
 
 from batchjobs.errors import WorkerDiedError
 from batchjobs.executors import sending
-from batchjobs.executors.children import GUARD_ADVICE, SPAWN
+from batchjobs.executors.children import GUARD_ADVICE, STOP_SIGNALS, Child, pipe
 from batchjobs.executors.process_main import serve
 from batchjobs.jobs.guest import Invitation, Reply, Request
+from batchjobs.jobs.ports import WorkerLostError
 
 _IDLE_SECONDS = 300.0
 _STOP_POLL = 0.02
 _EXIT_SECONDS = 0.5
+_MOST_FALSE_STARTS = 3
 
 
 class Processes:
@@ -30,6 +31,8 @@ class Processes:
         self._all: set[_Child] = set()
         self._idle: dict[_Child, float] = {}
         self._closed = False
+        self.false_starts = 0
+        """The workers in a row that exited as they imported the main module."""
 
     def check(self, key: str, job: Any, settings: Any, batches: Iterable[Any] = ()) -> None:
         sending.check(pickle.dumps, self._bindings, key, job, settings, batches)
@@ -86,9 +89,7 @@ class Processes:
                 child.calls.send_bytes(b"")
         deadline = time.monotonic() + _EXIT_SECONDS
         for child in children:
-            child.process.join(max(0, deadline - time.monotonic()))
-            child.process.kill()
-            child.process.join()
+            child.process.end(max(0, deadline - time.monotonic()))
             child.calls.close()
             child.stops.close()
         with self._lock:
@@ -97,13 +98,12 @@ class Processes:
 
 class _Child:
     def __init__(self, bindings: bytes) -> None:
-        self.has_answered = False
-        self.calls, their_calls = SPAWN.Pipe()
-        their_stops, self.stops = SPAWN.Pipe(duplex=False)
-        arguments = their_calls, their_stops, bindings
-        self.process = SPAWN.Process(target=serve, args=arguments, name="batchjobs-worker")
-        with their_calls, their_stops:
-            self.process.start()
+        self.has_started = False
+        # Not arguments: `start` would wait for ever to write large ones to a child that has died.
+        self.unsent = [bindings]
+        self.calls, their_calls = pipe()
+        their_stops, self.stops = pipe(duplex=False)
+        self.process = Child("batchjobs-worker", serve, their_calls, their_stops)
 
     def kill(self) -> None:
         """With the programs that its job started, or a retry would run beside them."""
@@ -130,6 +130,7 @@ class _Channel:
             messages.insert(0, sending.pack_invitation(pickle.dumps, self._invitation))
             self._child = self._pool.take()
         self._hook, self._should_stop = request.hook, should_stop
+        messages, self._child.unsent = self._child.unsent + messages, []
         with contextlib.suppress(OSError):  # it has died, which `result` reports
             for message in messages:
                 self._child.calls.send_bytes(message)
@@ -139,18 +140,34 @@ class _Channel:
         child, asked = self._child, False
         assert child is not None
         with contextlib.suppress(EOFError, OSError):
-            while not (ready := wait([child.calls, child.process.sentinel], _STOP_POLL)):
-                if not asked and (asked := self._should_stop()):
+            while True:
+                if child.calls.poll(_STOP_POLL):
+                    reply: Reply | None = child.calls.recv()
+                    if reply is not None:
+                        self._stopped = self._hook == "on_stop"
+                        return reply
+                    child.has_started, self._pool.false_starts = True, 0
+                elif not child.process.is_alive() and not child.calls.poll():
+                    break  # children of its own may hold the pipe open
+                elif not asked and (asked := self._should_stop()):
                     child.stops.send_bytes(b"stop")
-                if not child.process.is_alive():  # children of its own may hold the pipes open
-                    break
-            if child.calls in ready:
-                reply: Reply = child.calls.recv()
-                child.has_answered, self._stopped = True, self._hook == "on_stop"
-                return reply
+        child.process.join(_EXIT_SECONDS)  # or our kill would hide its exit code
         self.close()
-        why = f"the worker process ended with exit code {child.process.exitcode}"
-        raise WorkerDiedError(why if child.has_answered else f"{why} as it started. {GUARD_ADVICE}")
+        raise self._death(child)
+
+    def _death(self, child: _Child) -> Exception:
+        """It costs an attempt only if a batch may be to blame."""
+        code = child.process.exitcode or 0
+        why = f"ended with exit code {code}"
+        if not child.has_started and code >= 0:
+            why = f"{why} as it started. {GUARD_ADVICE}"
+            self._pool.false_starts += 1
+            is_lost = self._pool.false_starts < _MOST_FALSE_STARTS
+        else:
+            is_lost = self._hook == "on_start" or -code in STOP_SIGNALS
+        if is_lost:
+            return WorkerLostError(f"a worker process that {why}")
+        return WorkerDiedError(f"the worker process {why}")
 
     def cancel(self) -> None:
         with self._lock:

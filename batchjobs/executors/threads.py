@@ -5,6 +5,8 @@ import threading
 from collections import deque
 from collections.abc import Callable
 
+from batchjobs.executors import forks
+
 _IDLE_SECONDS = 30.0
 
 
@@ -46,7 +48,7 @@ class ThreadPool:
             if self._idle:
                 self._idle.popitem()[0].release()  # the last to rest, so the others can time out
             else:
-                threading.Thread(target=self._serve, name=self._name, daemon=True).start()
+                forks.start_thread(self._name, self._serve)
             self._one_is_coming = True
 
     def _serve(self) -> None:

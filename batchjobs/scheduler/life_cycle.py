@@ -12,6 +12,7 @@ from datetime import timedelta
 from typing import Any, Self
 
 from batchjobs.errors import OperationError
+from batchjobs.executors import forks, green
 from batchjobs.jobs import context
 from batchjobs.jobs.result import as_delay
 from batchjobs.model.events import EventKind
@@ -38,10 +39,16 @@ class LifeCycle:
         self._started = False
         self._is_hurried = False
         self._shutdown: supervisor.Shutdown | None = None
+        forks.preserve(node)
+
+    @property
+    def _is_inherited(self) -> bool:
+        return os.getpid() != self._pid
 
     @property
     def _node(self) -> Node:
-        if os.getpid() != self._pid:
+        green.note_caller()
+        if self._is_inherited:
             raise OperationError(
                 "This scheduler belongs to the process that this one was forked from. Call "
                 "ScheduledJobsStarter.init after the fork, such as in gunicorn's post_worker_init."
@@ -66,7 +73,8 @@ class LifeCycle:
             node.dispatcher.tell(Visit(None))
             node.keeper.tell(WAKE)
             if not self._started:
-                supervisor.start(node)
+                with green.adopting():
+                    supervisor.start(node)
                 self._started = True
                 atexit.register(self._at_exit)
                 self._announce()
@@ -104,8 +112,11 @@ class LifeCycle:
     def shutdown(self, timeout: Delay | None = None) -> None:
         """Let the batches in flight finish, and stop. Returns by `shutdown-timeout` at the latest.
 
-        Called by a job or a listener, it returns at once, as it cannot wait for itself.
+        Called by a job or a listener, it returns at once, as it cannot wait for itself. In a forked
+        child, where the scheduler does not run, it does nothing.
         """
+        if self._is_inherited:
+            return
         node = self._node
         from_job = context.current.get(None) is not None or (
             threading.current_thread() is node.notifier.thread
@@ -176,7 +187,7 @@ class LifeCycle:
         )
 
     def _at_exit(self) -> None:
-        if os.getpid() == self._pid:
+        if not self._is_inherited:
             if not self._node.stopping:
                 self._node.log.warning(
                     "The program is ending with the scheduler still running, so it is shut down "
@@ -207,14 +218,14 @@ def catching(*numbers: signal.Signals) -> Iterator[list[signal.Signals]]:
 
     def restore() -> None:
         for number, handler in earlier.items():
-            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+            signal.signal(number, handler)
 
     def catch(number: int, frame: object) -> None:
         caught.append(signal.Signals(number))
         restore()
 
     if threading.current_thread() is threading.main_thread():
-        earlier.update((number, signal.signal(number, catch)) for number in numbers)
+        earlier.update((number, forks.handle_signal(number, catch)) for number in numbers)
     try:
         yield caught
     finally:

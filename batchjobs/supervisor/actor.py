@@ -10,6 +10,7 @@ from pykka._envelope import Envelope
 
 from batchjobs.clock import Signal, Uptime
 from batchjobs.errors import StoreError
+from batchjobs.executors import forks
 from batchjobs.jobs.failure import Failure
 
 if TYPE_CHECKING:
@@ -104,11 +105,10 @@ class FrameworkActor(pykka.ThreadingActor):
         self.actor_stopped.set()
 
     def _start_actor_loop(self) -> None:
-        name = f"batchjobs-{self._name}"
-        self._post.thread = threading.Thread(target=self._live, name=name, daemon=True)
-        self._post.thread.start()
+        self._post.thread = forks.start_thread(f"batchjobs-{self._name}", self._live)
 
     def _live(self) -> None:
+        self._post.thread = threading.current_thread()  # it may be here before `start` returns
         try:
             self._actor_loop()
             if not self.node.closed.is_set():

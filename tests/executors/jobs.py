@@ -4,11 +4,15 @@ import asyncio
 import ctypes
 import json
 import os
+import signal
 import subprocess
 import threading
 import time
 from dataclasses import dataclass
+from multiprocessing import parent_process
 from pathlib import Path
+
+import psutil
 
 from batchjobs import BatchProcessActor, BatchResult, BatchSettings, current_run, job
 
@@ -27,6 +31,13 @@ class Diary:
         return [entry for entry in map(json.loads, lines) if wanted.items() <= entry.items()]
 
 
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
 def make_diary(path):
     diary = Diary(path, maker=os.getpid())
     diary.write(hook="make_bindings")
@@ -41,6 +52,7 @@ class Step:
 
 class StepSettings(BatchSettings):
     colour: str = "red"
+    deadly_starts: int = 0
 
 
 class Unpicklable(Exception):
@@ -55,6 +67,11 @@ class Steps(BatchProcessActor[Step, StepSettings, Diary]):
     def on_start(self):
         self.thread = threading.get_ident()
         self.bindings.write(hook="on_start")
+        in_workers = {entry["pid"] for entry in self.bindings.read(hook="on_start")} - {
+            os.getppid()
+        }
+        if parent_process() and len(in_workers) <= self.settings.deadly_starts:
+            os.kill(os.getpid(), signal.SIGKILL)
 
     def on_stop(self):
         self.bindings.write(hook="on_stop")
@@ -125,6 +142,15 @@ class Steps(BatchProcessActor[Step, StepSettings, Diary]):
     def segfault_once(self):
         if self.run.attempt == 1:
             ctypes.string_at(0)
+
+    def be_terminated_once(self):
+        if len(self.bindings.read(hook="process_batch")) == 1:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)  # as a library might
+            signal.raise_signal(signal.SIGTERM)
+
+    def terminate_a_program(self):
+        with subprocess.Popen(["sleep", "600"]) as program:
+            program.terminate()
 
     def run_a_program(self):
         program = subprocess.Popen(["sleep", "600"])

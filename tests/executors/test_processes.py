@@ -39,6 +39,26 @@ def test_a_worker_that_dies_costs_one_attempt_of_one_batch(begin, diary):
     assert [entry["error"] for entry in diary.read(hook="batch_recover")] == ["WorkerDiedError"]
 
 
+@pytest.mark.parametrize(("deaths", "retries"), [(2, 0), (3, 3)])
+def test_workers_that_die_in_on_start_are_replaced(begin, deaths, retries):
+    scheduler = begin(Steps, deadly_starts=deaths, retries=retries)
+    info = scheduler.run_now("steps", {"steps": ["nothing"]}).wait(60)
+    assert (info.state, info.retried) == ("succeeded", 0)
+
+
+def test_an_on_start_that_kills_every_worker_fails_the_run_and_drops_nothing(begin):
+    info = begin(Steps, deadly_starts=99, retries=0).run_now("steps", {"steps": ["x"]}).wait(60)
+    assert (info.state, info.dropped) == ("failed", 0)
+    assert "3 workers in a row" in info.reason and "exit code -9" in info.reason
+    assert "__main__" not in info.reason
+
+
+def test_sigterm_costs_no_attempt_and_still_ends_the_programs_of_a_job(begin):
+    steps = ["be_terminated_once", "terminate_a_program"]
+    info = begin(Steps, retries=0).run_now("steps", {"steps": steps}).wait(30)
+    assert (info.state, info.succeeded) == ("succeeded", 2)
+
+
 def test_a_timeout_kills_the_worker(begin, diary):
     scheduler = begin(Steps, process_timeout="1s", retries=0)
     info = scheduler.run_now("steps", {"steps": ["hold_the_gil", "nothing"]}).wait(30)

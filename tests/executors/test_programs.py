@@ -4,8 +4,10 @@ import json
 import os
 import signal
 
+import psutil
 import pytest
 
+from tests.executors.jobs import is_alive
 from tests.processes.conftest import python  # noqa: F401
 from tests.support import eventually
 
@@ -46,6 +48,68 @@ def test_no_worker_outlives_its_parent(serve, diary):
     program = serve("hold_the_gil")
     begun(diary, 1)
     program.kill()  # it reads the output to its end, which any descendant would hold open
+
+
+@pytest.mark.parametrize(
+    ("executor", "step", "fork"),
+    [
+        ("process", "hold_the_gil", signal.SIGUSR1),
+        ("process", "run_a_program", signal.SIGUSR2),  # a fork by C code
+        ("local dask", "hold_the_gil", signal.SIGUSR1),
+    ],
+)
+def test_nor_does_a_fork_of_the_parent_keep_a_worker_alive(serve, diary, step, fork):
+    program = serve(step)
+    begun(diary, 1)
+    program.send(fork)
+    program.expect("forked")
+    worker = psutil.Process(diary.read(hook="process_batch")[0]["pid"])
+    doomed = [worker, *worker.children()]
+    program.send(signal.SIGKILL)
+    eventually(lambda: not any(map(is_alive, doomed)))
+
+
+@pytest.fixture
+def hold_starts(tmp_path):
+    """While it exists, each child waits as it imports the main module."""
+    (flag := tmp_path / "hold-starts").touch()
+    yield flag
+    flag.unlink(missing_ok=True)
+
+
+@WITH_CHILDREN
+def test_nor_does_one_that_is_still_starting_outlive_it(serve, hold_starts):
+    program = serve("nothing")
+    program.expect("starting")
+    program.kill()
+
+
+@WITH_CHILDREN
+def test_a_worker_that_is_killed_as_it_starts_is_replaced(serve, hold_starts):
+    program = serve("nothing")
+    os.kill(int(program.expect("starting").split()[1]), signal.SIGKILL)
+    hold_starts.unlink()
+    assert program.expect("ended succeeded")
+    assert "__main__" not in program.output
+
+
+@WITH_CHILDREN
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_to_every_process_as_a_worker_starts_only_interrupts(serve, hold_starts, number):
+    program = serve("nothing")
+    eventually(
+        lambda: program.expect("") and program.said("starting") and "waiting" in program.lines
+    )
+    for process in psutil.Process(program.pid).children(recursive=True):
+        process.send_signal(number)
+    program.send(number)
+    program.expect("Got SIG")
+    hold_starts.unlink()
+
+    assert program.finish() == 0
+    assert not program.said("ended")
+    assert "Traceback" not in program.output and "as it started" not in program.output
+    assert serve("nothing").expect("ended ") == "ended succeeded None"
 
 
 @pytest.mark.parametrize("executor", ["thread", "process", "dask", "local dask"])

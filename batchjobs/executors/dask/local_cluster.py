@@ -7,11 +7,10 @@ ending that process ends it all.
 import asyncio
 import contextlib
 import logging
-import os
 import tempfile
 from typing import Any
 
-from batchjobs.executors.children import GUARD_ADVICE, SPAWN, answer_only_to_parent
+from batchjobs.executors import children
 
 _START_POLL = 0.05
 _EXIT_SECONDS = 3.0
@@ -26,31 +25,30 @@ class LocalCluster:
         """The address and the keys that a client needs. It is started, unless it is running."""
         if self._process is None or not self._process.is_alive():
             self.close()
-            self._pipe, theirs = SPAWN.Pipe()
-            process = SPAWN.Process(target=_serve, args=[theirs], name="batchjobs-dask")
-            with theirs:
-                process.start()
-            self._process = process
+            self._pipe, theirs = children.pipe()
+            process = self._process = children.Child("batchjobs-dask", _serve, theirs)
             while not self._pipe.poll():
                 await asyncio.sleep(_START_POLL)
             try:
                 self._way_in = self._pipe.recv()
             except EOFError:
                 self.close()
-                raise ChildProcessError(f"it ended as it started. {GUARD_ADVICE}") from None
+                why = f"it ended with exit code {process.exitcode} as it started."
+                advice = f" {children.GUARD_ADVICE}" if (process.exitcode or 0) >= 0 else ""
+                raise ChildProcessError(why + advice) from None
         return self._way_in
 
     def close(self) -> None:
         process, self._process = self._process, None
         if process is not None:
             self._pipe.close()  # which asks it to end
-            process.join(_EXIT_SECONDS)
-            process.kill()
-            process.join()
+            process.end(_EXIT_SECONDS)
 
 
-def _serve(pipe: Any) -> None:
-    answer_only_to_parent()
+def _serve(lifeline: Any, pipe: Any) -> None:
+    children.die_with_parent(lifeline)
+    children.leave_signals_to_parent(unblock=False)  # so its workers are born with them blocked
+    import dask.system
     import distributed
 
     start: Any = distributed.LocalCluster
@@ -59,7 +57,7 @@ def _serve(pipe: Any) -> None:
         start(
             host="127.0.0.1",
             security=True,  # or any user of this machine could have it run code
-            n_workers=os.cpu_count() or 1,
+            n_workers=dask.system.CPU_COUNT,  # it heeds affinity and a container's quota
             threads_per_worker=1,
             dashboard_address=None,
             scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
@@ -75,4 +73,5 @@ def _serve(pipe: Any) -> None:
 
 def dask_setup(worker: object) -> None:
     """Each worker calls this as it starts, because it preloads this module."""
-    answer_only_to_parent()
+    children.die_with_parent()
+    children.leave_signals_to_parent()
