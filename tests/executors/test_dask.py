@@ -13,7 +13,7 @@ import pytest
 from batchjobs import JobError, SettingsError, job
 from batchjobs.executors.dask.executor import Dask
 from batchjobs.jobs.ports import UnreachableError
-from tests.executors.jobs import AsyncSteps, Steps, make_diary
+from tests.executors.jobs import AsyncSteps, Steps, is_alive, make_diary
 from tests.servers.dask import DaskCluster
 from tests.support import eventually
 
@@ -80,6 +80,31 @@ def test_an_unreachable_cluster_holds_the_run_and_no_loss_costs_an_attempt(
     assert [call["number"] for call in calls(diary, 4)] == [0, 0, 0, 1]
 
 
+def test_work_leaves_a_paused_worker_and_health_tells_when_all_are(own_cluster, begin, diary):
+    own_cluster.start(workers=1)
+    scheduler = begin(Steps, retries=0)
+    handle = scheduler.run_now("steps", {"steps": ["until_released", "nothing"]})
+    first = calls(diary, 1)[0]["pid"]
+    own_cluster.set_paused(first, True)
+    problem(scheduler, "only paused workers")
+    diary.write(hook="release")
+    eventually(lambda: diary.read(hook="commit_batch", number=0, pid=first))
+
+    own_cluster.add_worker()
+    info = handle.wait(60)
+    assert (info.state, info.succeeded, info.retried) == ("succeeded", 2, 0)
+    assert scheduler.health().ok
+    assert len(diary.read(hook="on_stop", pid=first)) == 1
+
+    own_cluster.set_paused(first, False)
+    assert scheduler.run_now("steps", {"steps": ["nothing"]}).wait(60).succeeded == 1
+    assert [(c["number"], c["pid"] == first) for c in calls(diary, 3)[:2]] == [
+        (0, True),
+        (1, False),
+    ]
+    assert len(calls(diary, 3)) == 3
+
+
 def test_an_actor_that_found_no_worker_is_started_afresh(begin, monkeypatch):
     real = Dask.settle
 
@@ -94,7 +119,12 @@ def test_an_actor_that_found_no_worker_is_started_afresh(begin, monkeypatch):
 
 def test_a_local_cluster_survives_a_deadly_batch_and_ends_with_the_scheduler(start, diary):
     before = set(psutil.Process().children())
-    scheduler = start(Steps, bindings=diary, init={"clock": None}, executor="dask", retries=0)
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(allowed)])  # as a container's cpuset would
+    try:
+        scheduler = start(Steps, bindings=diary, init={"clock": None}, executor="dask", retries=0)
+    finally:
+        os.sched_setaffinity(0, allowed)
     info = scheduler.run_now("steps", {"steps": ["segfault_once", "nothing"]}).wait(90)
     assert (info.succeeded, info.dropped) == (1, 1), scheduler.dropped(info.id)
     assert [call["number"] for call in calls(diary, 4)] == [0, 0, 0, 1]
@@ -102,6 +132,7 @@ def test_a_local_cluster_survives_a_deadly_batch_and_ends_with_the_scheduler(sta
 
     (host,) = (child for child in set(psutil.Process().children()) - before if child.children())
     cluster = [host, *host.children()]
+    assert len(cluster) == 2  # one worker for the one core
     sockets = [socket for process in cluster for socket in process.net_connections()]
     assert {socket.laddr.ip for socket in sockets} == {"127.0.0.1"}
     # Others on this machine can connect too, but have no key.
@@ -116,13 +147,6 @@ def test_a_local_cluster_survives_a_deadly_batch_and_ends_with_the_scheduler(sta
         wrapped.recv(1)
     scheduler.shutdown()
     eventually(lambda: not any(map(is_alive, cluster)))
-
-
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def test_a_job_that_the_workers_cannot_import_fails_the_run(begin, tmp_path, monkeypatch):

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests.support import eventually
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -32,6 +34,21 @@ class DaskCluster:
 
         with Client(self.address, timeout=60, set_as_default=False) as client:
             client.wait_for_workers(count, timeout=60)
+
+    def set_paused(self, pid, paused):
+        """Move the worker's limit, so that Dask's own watch on its memory does the rest."""
+        from distributed import Client
+
+        def move_limit(dask_worker):
+            if os.getpid() == pid:
+                dask_worker.memory_manager.memory_pause_fraction = 1e-9 if paused else 0.8
+                return dask_worker.address
+            return None
+
+        with Client(self.address, timeout=60, set_as_default=False) as client:
+            (worker,) = filter(None, client.run(move_limit).values())
+            status = "paused" if paused else "running"
+            eventually(lambda: client.scheduler_info()["workers"][worker]["status"] == status)
 
     def kill(self):
         while self._processes:

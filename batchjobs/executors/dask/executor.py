@@ -20,6 +20,8 @@ from batchjobs.model.records import dice
 
 _STOP_POLL = 0.05
 
+_Answer = asyncio.Task[bytes | None]
+
 
 class Dask:
     """Nothing is imported, started or connected until a run needs it."""
@@ -44,7 +46,7 @@ class Dask:
 
     def obstacle(self) -> str | None:
         self.link.start()
-        return None if self.link.workers else self.trouble or "connecting to Dask"
+        return None if self.link.running else self.trouble or "connecting to Dask"
 
     def open(self, invitation: Invitation) -> "_Channel":
         return _Channel(self, invitation)
@@ -60,7 +62,7 @@ class Dask:
 
         Dask would choose by the tasks of the moment, and so put many on one worker for good.
         """
-        threads = self.link.workers
+        threads = self.link.running
         if not threads:
             raise UnreachableError
         shuffled = dice.sample(list(threads), len(threads))
@@ -116,19 +118,41 @@ class _Channel:
         self, request: bytes, opening: rooms.Opening | None, should_stop: Callable[[], bool]
     ) -> bytes:
         answer = asyncio.ensure_future(self._submit(rooms.answer, self._calls, request, opening))
-        asked = False
+        answers, asked = [answer], False
         try:
             # Dask would wait for ever for the worker that a task is pinned to.
-            while not (await asyncio.wait([answer], timeout=_STOP_POLL))[0]:
+            while not (done := await _first_of(answers)):
                 self._check_alive()
+                if len(answers) == 1 and self._worker not in self._link.running:
+                    answers.append(asyncio.ensure_future(self._bypass(request)))
                 if not asked and (asked := should_stop()):
                     self._tell(rooms.interrupt, self._calls, False)
         finally:
-            answer.cancel()
-        if answer.cancelled():
+            for each in answers:
+                each.cancel()
+        if done.cancelled():
             raise UnreachableError
-        if (reply := answer.result()) is None:
+        if (reply := done.result()) is None:
             raise WorkerLostError(self._worker)
+        return reply
+
+    async def _bypass(self, request: bytes) -> bytes | None:
+        """Its worker has paused. A batch that has begun there ends there, and the next moves."""
+        is_new_work = self._hook not in ("batch_recover", "commit_batch", "on_stop")
+        try:
+            reply = await self._run(rooms.bypass, self._calls, None if is_new_work else request)
+        except Exception:
+            if self._is_connected():
+                return None  # the batch may have taken the rest of its memory
+            reply = None
+        if reply is None:
+            raise UnreachableError
+        return reply
+
+    async def _run(self, function: Callable[..., Any], *args: Any) -> bytes | None:
+        """Outside the worker's queue of tasks, so a paused one does it too."""
+        replies = await self._client.run(function, self._room, *args, workers=[self._worker])
+        reply: bytes | None = replies[self._worker]
         return reply
 
     def _check_alive(self) -> None:
@@ -160,4 +184,10 @@ class _Channel:
         return self._client is not None and self._client.status == "running"
 
     def _tell(self, function: Callable[..., None], *args: Any) -> None:
-        self._link.attempt(lambda: self._submit(function, *args))
+        if self._worker in self._link.workers:
+            self._link.attempt(lambda: self._run(function, *args))
+
+
+async def _first_of(answers: list[_Answer]) -> _Answer | None:
+    await asyncio.wait(answers, timeout=_STOP_POLL, return_when=asyncio.FIRST_COMPLETED)
+    return next((answer for answer in answers if answer.done()), None)

@@ -26,6 +26,8 @@ class Link:
         self.client: Any = None
         self.workers: dict[str, int] = {}
         """The threads of each, by address. It is replaced, never altered."""
+        self.running: dict[str, int] = {}
+        """Those of them that start tasks. One pauses when it is short of memory."""
         self.trouble: str | None = None
         self._address = address
         self._name = f"The Dask cluster at {address}" if address else "The local Dask cluster"
@@ -94,13 +96,15 @@ class Link:
 
     async def _call_the_roll(self) -> None:
         workers = await asyncio.wait_for(self.client.nthreads(), _ANSWER_SECONDS)
+        running = await asyncio.wait_for(self.client.scheduler.ncores_running(), _ANSWER_SECONDS)
         if self.client.status != "running":
             raise ConnectionError("the connection was lost")
-        self._report(None if workers else f"{self._name} has no workers, so its runs are held.")
-        self.workers = workers
+        lack = "only paused workers, which are short of memory" if workers else "no workers"
+        self._report(None if running else f"{self._name} has {lack}, so its runs are held.")
+        self.workers, self.running = workers | running, running
 
     async def _disconnect(self) -> None:
-        client, self.client, self.workers = self.client, None, {}
+        client, self.client, self.workers, self.running = self.client, None, {}, {}
         if client is not None:
             with contextlib.suppress(Exception):
                 await asyncio.wait_for(client.close(), _CLOSE_SECONDS)

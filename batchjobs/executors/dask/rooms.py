@@ -1,17 +1,21 @@
 """What a Dask worker runs. Each guest has a room there: a thread, on which all its hooks run."""
 
+import asyncio
 import contextlib
 import functools
 import pickle
 import queue
 import threading
+from collections import deque
 from collections.abc import Awaitable
 from concurrent.futures import Future
 from typing import Any
 
+from batchjobs.executors import forks
 from batchjobs.executors.dask.pickling import dumps
 from batchjobs.executors.event_loop import EventLoop, Task
 from batchjobs.executors.sending import Bindings
+from batchjobs.jobs.failure import Failure
 from batchjobs.jobs.guest import Guest, Reply, Request, refusal
 
 Opening = tuple[bytes, str, bytes]
@@ -22,6 +26,8 @@ IDLE_SECONDS = 900.0
 
 _lock = threading.RLock()
 _rooms: dict[str, "_Room"] = {}
+_left: deque[str] = deque(maxlen=1_000)
+"""Rooms that were given up in a pause. The task that would open one may yet arrive."""
 _loop = EventLoop(None, "batchjobs-loop")
 
 
@@ -29,14 +35,25 @@ def answer(room_id: str, call: int, request: bytes, opening: Opening | None) -> 
     """None if the room is gone."""
     import distributed
 
-    reply: Future[bytes] = Future()
     with _lock:
         if (room := _room(room_id, call)) is None:
             return None
-        room.inbox.put((call, request, opening, reply))
+        reply = room.post(call, request, opening)
     # Give up Dask's thread. Other calls would queue for it, with their timeouts running.
     distributed.secede()  # type: ignore[no-untyped-call]
     return reply.result()
+
+
+async def bypass(room_id: str, call: int, request: bytes | None) -> bytes | None:
+    """Answer a call that a pause may hold up. With no request, only if it has begun: else leave."""
+    with _lock:
+        room = _rooms.get(room_id)
+        if room is None or (request is None and room.posted < call):
+            _left.append(room_id)
+            dismiss(room_id)
+            return None
+        reply = room.post(call, request or b"", None)
+    return await asyncio.shield(asyncio.wrap_future(reply))
 
 
 def interrupt(room_id: str, call: int, cancel: bool) -> None:
@@ -53,7 +70,7 @@ def dismiss(room_id: str) -> None:
 
 def _room(room_id: str, call: int) -> "_Room | None":
     with _lock:
-        if call == 1 and room_id not in _rooms:
+        if call == 1 and room_id not in _rooms and room_id not in _left:
             _rooms[room_id] = _Room(room_id)
         return _rooms.get(room_id)
 
@@ -70,7 +87,16 @@ class _Room:
         self._news = threading.Condition()
         self._call = self._stopped = self._cancelled = 0
         self._task: Task | None = None
-        threading.Thread(target=self._serve, name="batchjobs-guest", daemon=True).start()
+        self._is_open = False
+        self.posted = 0
+        forks.start_thread("batchjobs-guest", self._serve)
+
+    def post(self, call: int, request: bytes, opening: Opening | None) -> Future[bytes]:
+        """A call that comes twice is made once."""
+        if call > self.posted:
+            self.posted, self._reply = call, Future[bytes]()
+            self.inbox.put((call, request, opening, self._reply))
+        return self._reply
 
     def _serve(self) -> None:
         while letter := self._next():
@@ -79,6 +105,8 @@ class _Room:
                 reply.set_result(dumps(self._answer(request, opening)))
             except BaseException as error:
                 reply.set_exception(error)
+        if self._guest and self._is_open:  # it was dismissed, and must still free what it holds
+            self._guest.answer(Request("on_stop", (), 1, self._guest.record.id, None))
 
     def _next(self) -> Any:
         with contextlib.suppress(queue.Empty):
@@ -87,8 +115,6 @@ class _Room:
             if not self.inbox.empty():
                 return self.inbox.get()
             dismiss(self._id)
-        if self._guest is not None:
-            self._guest.answer(Request("on_stop", (), 1, self._guest.record.id, None))
         return None
 
     def _answer(self, packed: bytes, opening: Opening | None) -> Reply:
@@ -100,9 +126,12 @@ class _Room:
         except Exception as error:
             return refusal(error)
         assert self._guest is not None
+        reply = self._guest.answer(request)
+        if request.hook in ("on_start", "on_stop"):
+            self._is_open = request.hook == "on_start" and not isinstance(reply.outcome, Failure)
         if request.hook == "on_stop":
             dismiss(self._id)
-        return self._guest.answer(request)
+        return reply
 
     def interrupt(self, call: int, cancel: bool) -> None:
         with self._news:
