@@ -1,24 +1,27 @@
 """Serves the app at `http-address`, on a thread of its own."""
 
 import asyncio
+import functools
 import ipaddress
 import secrets
 import socket
 import sys
-import threading
 from typing import Any
 
 import uvicorn
 from pydantic import SecretStr
-from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from batchjobs.errors import OperationError, SettingsError
+from batchjobs.executors import forks
 from batchjobs.scheduler import Scheduler
 from batchjobs.settings.addresses import split_address
 from batchjobs.web.app import create_app
+from batchjobs.web.clients import Client
 
 _SHORTEST_TOKEN = 16
 _GRACE_SECONDS = 1
+_ACCEPTS_AT_ONCE = 4
+"""asyncio accepts a whole backlog before any of it can be counted."""
 
 
 class CannotListenError(OperationError):
@@ -29,23 +32,22 @@ def serve(scheduler: Scheduler, address: str) -> None:
     """Returns once the port is open. It closes when the scheduler does."""
     node = scheduler._node
     generated = None if node.snapshot.framework.http_token else secrets.token_urlsafe(24)
+    protocol: Any = functools.partial(Client, {})
     config = uvicorn.Config(
         create_app(scheduler, token=generated),
-        http=_QuietProtocol,
+        http=protocol,
+        backlog=_ACCEPTS_AT_ONCE,
         ws="none",
         lifespan="off",
         log_config=None,
         server_header=False,
         timeout_graceful_shutdown=_GRACE_SECONDS,
     )
-    listener, server = _listen(address, node.snapshot.framework.http_token), uvicorn.Server(config)
+    listener, server = _listen(address, node.snapshot.framework.http_token), _Server(config)
     host, port = listener.getsockname()[:2]
     node.http_url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     # Off the main thread uvicorn leaves signals alone. Its own run() would choose the event loop.
-    thread = threading.Thread(
-        target=lambda: asyncio.run(server.serve([listener])), name="batchjobs-http", daemon=True
-    )
-    thread.start()
+    thread = forks.start_thread("batchjobs-http", lambda: asyncio.run(server.serve([listener])))
 
     def stop() -> None:
         server.should_exit = True
@@ -86,12 +88,13 @@ def _listen(address: str, token: SecretStr | None) -> socket.socket:
         ) from None
     # Connections inherit it. Without it each small answer would wait 40 ms for an ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    forks.withhold(listener)
     return listener
 
 
-class _QuietProtocol(H11Protocol):
-    """An open page asks every second. `access_log=False` would silence the host's server too."""
-
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        self.access_log = False
+class _Server(uvicorn.Server):
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        forks.preserve(asyncio.get_running_loop())
+        await super().startup(sockets)
+        for listener in sockets or ():
+            listener.listen(socket.SOMAXCONN)  # those in the kernel's queue take none of our files
