@@ -9,6 +9,7 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextvars import ContextVar
+from selectors import BaseSelector
 from types import FrameType
 from typing import Any, NoReturn
 from weakref import WeakSet
@@ -63,11 +64,14 @@ def freeze() -> list[Any]:
     _ours.clear()
     _callers.clear()
     for greenlet in frozen:
-        waiting = (frame for frame in _frames(greenlet) if not _module(frame).startswith(_WAITS))
-        if frame := next(waiting, None):
-            _freeze_at(frame, greenlet, gevent)
-        elif not greenlet:  # it has yet to begin
+        if not greenlet:  # it has yet to begin, or has ended
             greenlet.kill(block=False)
+        for frame in _frames(greenlet):
+            if not _module(frame).startswith(_WAITS):
+                _freeze_at(frame, greenlet, gevent)
+                break
+            if isinstance(selector := frame.f_locals.get("self"), BaseSelector):
+                selector.close()  # its watchers outlast a wait
     return frozen
 
 

@@ -25,6 +25,7 @@ def assert_parent_is_unharmed(host):
     assert host.finish() == 0, host.output
     assert set(host.said("ran")) == {str(host.pid)}
     assert host.said("cleaned") == [str(host.pid)]
+    assert int(host.said("wakeups")[0]) < 50  # no watcher is left to keep gevent's hub spinning
     assert host.said("ended") == ["succeeded succeeded"]
     assert len(set(host.said("worker"))) == 1
     assert host.said("probe") == ["200"]

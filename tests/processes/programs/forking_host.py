@@ -43,9 +43,15 @@ def elsewhere():
     say("worker", os.getpid())
 
 
+def wakeups():
+    return sys.modules["gevent"].get_hub().loop.iteration if sys.argv[1] == "green" else 0
+
+
 def child():
     gc.collect()
+    before = wakeups()
     time.sleep(0.5)  # which is when green threads would run
+    say("wakeups", wakeups() - before)
     say("child", os.getpid())
     os.read(0, 1)
 
