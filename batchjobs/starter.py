@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from batchjobs.clock import Clock
+from batchjobs.common.wording import did_you_mean, shown
 from batchjobs.errors import NotFoundError, OperationError
 from batchjobs.executors.event_loop import running_loop
 from batchjobs.executors.sending import Bindings
@@ -18,13 +19,13 @@ from batchjobs.scheduler import Scheduler
 from batchjobs.scheduler.visitors import Attached, SingleRun
 from batchjobs.settings import SettingsSource, load_settings, normal_key
 from batchjobs.settings.snapshot import DEFAULT
-from batchjobs.store import Store, mounts
-from batchjobs.store.sqlite import OWN_FOLDER
+from batchjobs.status.health import health
+from batchjobs.store import Store
+from batchjobs.store.backends import mounts
+from batchjobs.store.backends.sqlite import OWN_FOLDER
 from batchjobs.supervisor import schedules
-from batchjobs.supervisor.health import health
 from batchjobs.supervisor.membership import follow_database_clock
 from batchjobs.supervisor.node import Node
-from batchjobs.triggers.validation import did_you_mean, shown
 
 if TYPE_CHECKING:
     from prometheus_client import CollectorRegistry
@@ -146,7 +147,7 @@ def _warn_of_a_twin(node: Node) -> None:
 
 
 def _publish_metrics(node: Node, registry: "CollectorRegistry | None") -> None:
-    from batchjobs.monitoring import metrics  # slow to import, and `attach` has no use for it
+    from batchjobs.status import metrics  # slow to import, and `attach` has no use for it
 
     def is_active() -> bool | None:
         framework = node.snapshot.framework

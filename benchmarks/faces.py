@@ -8,9 +8,11 @@ from http.client import HTTPConnection
 from typing import Any
 
 from batchjobs import Cron, RunState, ScheduledJobsStarter, job
-from batchjobs.model.records import BatchState, PlannedBatch, Progress, RunRecord
-from batchjobs.store import Store, plans, runs, schema
+from batchjobs.model.plans import BatchState, PlannedBatch, Progress
+from batchjobs.model.records import RunRecord
+from batchjobs.store import Store, schema
 from batchjobs.store.sql import micros
+from batchjobs.store.tables import plans, runs
 from benchmarks.harness import check, describe_machine, measure, report
 
 JOBS, RUNS_EACH, DROPPED = 10_000, 100, 1000

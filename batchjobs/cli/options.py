@@ -13,7 +13,7 @@ from batchjobs.errors import SettingsError
 
 if TYPE_CHECKING:
     from batchjobs import Scheduler
-    from batchjobs.settings.sources import WithOptions
+    from batchjobs.settings.sources.local import WithOptions
 
 _MODULE_HELP = "A dotted module or a Python file that holds the jobs."
 
@@ -38,7 +38,7 @@ Timeout = Annotated[
 
 
 def sources(app: str | None, store: str | None, settings: list[Path] | None) -> "WithOptions":
-    from batchjobs.settings.sources import WithOptions
+    from batchjobs.settings.sources.local import WithOptions
 
     if store and "://" not in store and store != "memory":
         store = f"sqlite:///{store}"

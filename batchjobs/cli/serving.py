@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from batchjobs import RunHandle, Scheduler
     from batchjobs.jobs.definition import Job
     from batchjobs.scheduler.visitors import SingleRun
-    from batchjobs.settings.sources import WithOptions
+    from batchjobs.settings.sources.local import WithOptions
 
 
 def run(

@@ -12,7 +12,7 @@ from multiprocessing.connection import wait
 from multiprocessing.context import SpawnProcess
 from typing import Any
 
-from batchjobs.executors import forks
+from batchjobs import forks
 
 GUARD_ADVICE = 'If the main module calls init, it must do so under `if __name__ == "__main__":`'
 STOP_SIGNALS = signal.SIGINT, signal.SIGTERM

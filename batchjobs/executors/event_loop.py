@@ -7,8 +7,8 @@ import threading
 from collections.abc import Awaitable
 from typing import Any
 
-from batchjobs.executors import forks
-from batchjobs.jobs.forked_hook import ChildEndsHere
+from batchjobs import forks
+from batchjobs.forks.hooks import ChildEndsHere
 
 _CLOSED_POLL = 0.5
 

@@ -7,7 +7,8 @@ import pickle
 from collections.abc import Awaitable
 from typing import Any
 
-from batchjobs.executors import children, forks
+from batchjobs import forks
+from batchjobs.executors import children
 from batchjobs.executors.event_loop import EventLoop
 from batchjobs.executors.sending import Bindings
 from batchjobs.jobs.guest import Guest, Invitation, refusal

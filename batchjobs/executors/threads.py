@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 
-from batchjobs.executors import forks
+from batchjobs import forks
 
 _IDLE_SECONDS = 30.0
 

@@ -9,16 +9,16 @@ from typing import Any
 
 from batchjobs.jobs.actor_state import has_own_attributes
 from batchjobs.jobs.codec import NotStorableError
-from batchjobs.jobs.failure import Failure, storable
 from batchjobs.jobs.pacing import Pacing
 from batchjobs.jobs.plan import Plan
 from batchjobs.jobs.result import SUCCESS, WHOLE_BATCH, BatchResult
-from batchjobs.jobs.stop import Halt
 from batchjobs.jobs.worker import Worker
-from batchjobs.model.records import BatchState, PlannedBatch
+from batchjobs.model.failure import Failure, storable
+from batchjobs.model.plans import BatchState, PlannedBatch, Verdict
+from batchjobs.model.reasons import Halt
 
 _DIED = "the process died during this attempt"
-_UNCOMMITTED = "uncommitted"
+_UNCOMMITTED = Verdict.ON_ACTOR
 _LEAST_WAIT = timedelta(seconds=1)
 _LONGEST_SHOWN = 1_000_000
 
@@ -96,7 +96,7 @@ class BatchLoop:
             outcome = worker.hook("process_batch", value)
         worker.processed_at = self._clock.uptime()
         if outcome is SUCCESS or (outcome is None and not worker.saw_stop):
-            batch.verdict = "success"
+            batch.verdict = Verdict.SUCCESS
             return False
         if outcome is None:
             # It saw `cancelled` and may have returned early, so the batch stays in the plan.
@@ -147,7 +147,7 @@ class BatchLoop:
     def _follow(self, batch: PlannedBatch, result: BatchResult, failure: Failure | None) -> bool:
         run = self._run
         if result.kind == "success":
-            batch.verdict = "success"
+            batch.verdict = Verdict.SUCCESS
             return False
         if result.kind == "wait":
             self._hold(batch, result)
@@ -162,7 +162,7 @@ class BatchLoop:
             what = "the batch will be retried" if again else "the batch is dropped"
             run.host.attempt_failed(run, failure, what)
         if result.kind == "drop":
-            batch.verdict = "drop"
+            batch.verdict = Verdict.DROP
             return False
         if result.batch is not WHOLE_BATCH:
             self._narrow(batch, result.batch)
@@ -206,7 +206,7 @@ class BatchLoop:
             self._plan.set_back(batch, state)
 
     def _give_up(self, batch: PlannedBatch) -> bool:
-        batch.verdict = "drop"
+        batch.verdict = Verdict.DROP
         if self._run.settings.on_failure == "block":
             self._run.fail(f"batch {batch.id} used up its attempts: {batch.error}")
         return False
@@ -259,7 +259,7 @@ class BatchLoop:
                     batch.commit_attempts += 1
                     batch.error = "its actor was lost before each commit"
                     continue
-                batch.verdict = result.kind
+                batch.verdict = Verdict(result.kind)
                 return True
             batch.commit_attempts += 1
             if batch.commit_attempts > run.settings.retries:

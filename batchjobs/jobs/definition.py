@@ -10,6 +10,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+from batchjobs.common.sizes import LONGEST_NAME
+from batchjobs.common.wording import shown
 from batchjobs.errors import JobError
 from batchjobs.jobs.actor import ScheduledJobActor
 from batchjobs.jobs.batch_actor import BatchProcessActor
@@ -18,8 +20,6 @@ from batchjobs.jobs.function import FunctionActor, FunctionJob
 from batchjobs.settings import Declared, JobSettings, normal_key
 from batchjobs.settings.attributes import near_misses, settings_among
 from batchjobs.triggers import Trigger
-from batchjobs.triggers.sizes import LONGEST_NAME
-from batchjobs.triggers.validation import shown
 
 Job: TypeAlias = type[ScheduledJobActor[Any, Any]] | FunctionJob[..., Any]
 

@@ -10,9 +10,10 @@ from batchjobs.jobs.codec import NotStorableError, detached
 from batchjobs.jobs.opening import open_run
 from batchjobs.jobs.plan import Plan
 from batchjobs.jobs.ports import UnsendableError
-from batchjobs.jobs.stop import SHUTDOWN, Halt
 from batchjobs.jobs.worker import Worker
-from batchjobs.model.records import Chunk, Progress, new_id
+from batchjobs.model.plans import Chunk, Progress
+from batchjobs.model.reasons import SHUTDOWN, Halt
+from batchjobs.model.records import new_id
 
 _CHUNK_BATCHES = 1_000
 _CHUNK_CHARACTERS = 256_000

@@ -9,8 +9,8 @@ from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
 from batchjobs.jobs import context
-from batchjobs.jobs.failure import Failure
 from batchjobs.jobs.result import BatchResult
+from batchjobs.model.failure import Failure
 from batchjobs.model.records import RunRecord
 from batchjobs.settings.masking import Secrets
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from batchjobs.jobs.ports import Ledger
-from batchjobs.model.records import Chunk, PlannedBatch, Progress
+from batchjobs.model.plans import Chunk, PlannedBatch, Progress
 
 if TYPE_CHECKING:
     from batchjobs.jobs.live_run import LiveRun

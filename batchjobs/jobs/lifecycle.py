@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from batchjobs.jobs.failure import Failure
-from batchjobs.jobs.stop import SHUTDOWN, Halt, Stop
+from batchjobs.model.failure import Failure
 from batchjobs.model.info import RunState
+from batchjobs.model.reasons import SHUTDOWN, Halt, Stop
 
 if TYPE_CHECKING:
     from batchjobs.jobs.worker import Worker

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any
 from batchjobs.clock import Uptime
 from batchjobs.jobs.journal import Journal
 from batchjobs.jobs.ports import Host, Ledger
-from batchjobs.jobs.stop import LEASE_LOST, SHUTDOWN, Stop
 from batchjobs.jobs.turnstile import Turnstile
 from batchjobs.jobs.worker import Worker
 from batchjobs.model.info import RunInfo, RunState
+from batchjobs.model.reasons import LEASE_LOST, SHUTDOWN, Stop
 from batchjobs.model.records import RunRecord
 from batchjobs.settings import JobSettings
 from batchjobs.settings.masking import Secrets

@@ -6,10 +6,10 @@ from typing import Any
 
 from batchjobs.clock import Uptime
 from batchjobs.jobs.backoff import backoff
-from batchjobs.jobs.failure import Failure
 from batchjobs.jobs.result import BatchResult
-from batchjobs.jobs.stop import Halt
 from batchjobs.jobs.worker import Worker
+from batchjobs.model.failure import Failure
+from batchjobs.model.reasons import Halt
 
 
 def execute_once(worker: Worker) -> None:

@@ -5,7 +5,7 @@ from datetime import timedelta
 from batchjobs.clock import Uptime
 from batchjobs.jobs.backoff import backoff
 from batchjobs.jobs.worker import Worker
-from batchjobs.model.records import PlannedBatch
+from batchjobs.model.plans import PlannedBatch
 
 
 class Pacing:

@@ -4,7 +4,7 @@ from collections import deque
 from typing import TYPE_CHECKING, Any, Self
 
 from batchjobs.errors import BatchJobsError
-from batchjobs.model.records import BatchState, Chunk, PlannedBatch
+from batchjobs.model.plans import BatchState, Chunk, PlannedBatch
 
 if TYPE_CHECKING:
     from batchjobs.jobs.live_run import LiveRun

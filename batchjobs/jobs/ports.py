@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from batchjobs.clock import Clock
 from batchjobs.errors import JobError
-from batchjobs.jobs.failure import Failure
-from batchjobs.model.records import BatchState, Chunk, PlannedBatch, Progress
+from batchjobs.model.failure import Failure
+from batchjobs.model.plans import BatchState, Chunk, PlannedBatch, Progress
 
 if TYPE_CHECKING:
     from batchjobs.jobs.guest import Invitation, Request

@@ -5,11 +5,11 @@ from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from batchjobs.errors import WorkerDiedError
-from batchjobs.jobs.failure import Failure
 from batchjobs.jobs.guest import Invitation, Request
 from batchjobs.jobs.ports import Channel, UnreachableError, UnsendableError, WorkerLostError
 from batchjobs.jobs.result import BatchResult
-from batchjobs.model.records import Progress
+from batchjobs.model.failure import Failure
+from batchjobs.model.plans import Progress
 from batchjobs.settings.masking import texts_with_secrets
 
 if TYPE_CHECKING:

@@ -13,13 +13,14 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 from batchjobs.clock import Uptime
 from batchjobs.errors import StoreError
 from batchjobs.jobs import context, lifecycle
-from batchjobs.jobs.failure import Failure
 from batchjobs.jobs.journal import LeaseLostError
 from batchjobs.jobs.ports import THREADS_HANG, Pending
 from batchjobs.jobs.remote import RemoteActor
-from batchjobs.jobs.stop import LEASE_LOST, SHUTDOWN, Halt, Stop
+from batchjobs.model.failure import Failure
 from batchjobs.model.info import Activity, RunState
-from batchjobs.model.records import PlannedBatch, RunRecord
+from batchjobs.model.plans import PlannedBatch
+from batchjobs.model.reasons import LEASE_LOST, SHUTDOWN, Halt, Stop
+from batchjobs.model.records import RunRecord
 
 if TYPE_CHECKING:
     from batchjobs.jobs.live_run import LiveRun

@@ -1,8 +1,9 @@
 """What the store keeps of a job and its triggers."""
 
+import json
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, tzinfo
-from typing import Any
+from typing import Any, NamedTuple
 
 from batchjobs.errors import ScheduleError
 from batchjobs.model.records import RunRecord
@@ -44,6 +45,29 @@ class TriggerRecord:
         if self._read is None or self._read[0] is not self.spec:
             self._read = self.spec, trigger_from_json(self.spec)
         return self._read[1]
+
+
+class StoredDefinition(NamedTuple):
+    """A job defined as data. It can only name code that the program has registered."""
+
+    code: str
+    """The normal key of that job."""
+    settings: dict[str, Any]
+    secret: list[str] | None = None
+    """The settings that are secret by their type, for a process without the code, if known."""
+
+    @classmethod
+    def parse(cls, text: str) -> "StoredDefinition":
+        fields = json.loads(text)
+        return cls(fields["code"], fields["settings"], fields.get("secret"))
+
+    def text(self) -> str:
+        return json.dumps(
+            {k: v for k, v in self._asdict().items() if v is not None}, sort_keys=True
+        )
+
+    def is_same_job(self, other: "StoredDefinition") -> bool:
+        return self._replace(secret=None).text() == other._replace(secret=None).text()
 
 
 @dataclass(slots=True)

@@ -5,7 +5,7 @@ import time
 from typing import Any
 
 from batchjobs.jobs.context import current
-from batchjobs.jobs.failure import Failure
+from batchjobs.model.failure import Failure
 from batchjobs.model.info import RunState
 from batchjobs.model.records import RunRecord
 from batchjobs.settings import FrameworkSettings

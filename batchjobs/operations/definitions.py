@@ -5,23 +5,24 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
+from batchjobs.common.wording import did_you_mean, shown
 from batchjobs.errors import JobError
 from batchjobs.jobs.definition import name_taken
-from batchjobs.jobs.failure import storable
 from batchjobs.model.events import EventKind
-from batchjobs.model.records import StoredDefinition
-from batchjobs.model.stored_jobs import JobRecord
+from batchjobs.model.failure import storable
+from batchjobs.model.stored_jobs import JobRecord, StoredDefinition
 from batchjobs.operations import job_commands
 from batchjobs.operations.run_commands import checked_data
+from batchjobs.scheduling.changes import Changes
 from batchjobs.settings import JobSettings, normal_key
-from batchjobs.settings.jobs import job_shape
 from batchjobs.settings.masking import is_secret_by_type
+from batchjobs.settings.merge.jobs import job_shape
+from batchjobs.settings.merge.shapes import shape_of
 from batchjobs.settings.models import Overlap
-from batchjobs.settings.shapes import shape_of
-from batchjobs.store import Store, catalog
-from batchjobs.supervisor.changes import Changes
+from batchjobs.store import Store
+from batchjobs.store.saving import save
+from batchjobs.store.tables import catalog
 from batchjobs.triggers import Trigger, format_duration, is_stored_as, is_stored_elsewhere
-from batchjobs.triggers.validation import did_you_mean, shown
 
 
 class Registry:
@@ -139,5 +140,5 @@ def add_as_data(
                 changes.edit_trigger(record.retire())
         for trigger in wanted.values():
             job_commands.put_trigger(job, changes, trigger)
-        changes.write(tx)
+        save(tx, changes)
     return changes

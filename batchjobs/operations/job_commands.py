@@ -6,18 +6,21 @@ import json
 from collections.abc import Iterator
 from datetime import datetime
 
+from batchjobs.common.spans import micros
 from batchjobs.errors import OperationError
 from batchjobs.model.events import EventKind
+from batchjobs.model.reasons import Reason
 from batchjobs.model.stored_jobs import JobRecord, TriggerRecord
 from batchjobs.operations.lookup import find_job, find_trigger
 from batchjobs.operations.run_commands import checked_data
+from batchjobs.scheduling import admission, transitions
+from batchjobs.scheduling.changes import Changes
+from batchjobs.scheduling.schedules import reschedule
 from batchjobs.settings import normal_key
-from batchjobs.store import Store, catalog, positions
-from batchjobs.supervisor import rules
-from batchjobs.supervisor.changes import Changes
-from batchjobs.supervisor.schedules import reschedule
+from batchjobs.store import Store
+from batchjobs.store.saving import save
+from batchjobs.store.tables import catalog, positions
 from batchjobs.triggers import Position, Trigger, place
-from batchjobs.triggers.spans import micros
 
 _JOBS_PER_TRANSACTION = 250
 
@@ -28,7 +31,7 @@ def _changing(store: Store, now: datetime, key: str) -> Iterator[tuple[JobRecord
         job, changes = find_job(tx, key, backlog=True), Changes(now)
         yield job, changes
         changes.edit_job(job)
-        changes.write(tx)
+        save(tx, changes)
 
 
 def pause_all(store: Store, paused: bool) -> None:
@@ -50,7 +53,7 @@ def cancel_job(store: Store, now: datetime, key: str) -> Changes:
     with _changing(store, now, key) as (job, changes):
         job.cancelled = True
         for run in list(job.runs):
-            changes.cancel(job, run, "the job was cancelled")
+            transitions.cancel(changes, job, run, "the job was cancelled")
         changes.note(EventKind.JOB_CANCELLED, job)
     return changes
 
@@ -60,7 +63,7 @@ def resume_job(store: Store, now: datetime, key: str) -> Changes:
         for record in job.triggers.values():
             # Slots that no node was there to skip while it was cancelled are not owed either.
             if job.cancelled and (slot := record.position.next_slot) and slot <= now:
-                changes.claim(job, record, rules.CANCELLED, max_queued=1)
+                admission.claim(changes, job, record, Reason.CANCELLED, max_queued=1)
         job.paused = job.cancelled = False
         for run in job.runs:
             changes.edit(run).paused = False
@@ -79,7 +82,7 @@ def rewind_job(store: Store, now: datetime, key: str) -> Changes:
                 changes.edit_trigger(record).previous_success = None
         positions.forget_own(tx, job.job)
         changes.edit_job(job)
-        changes.write(tx)
+        save(tx, changes)
     return changes
 
 
@@ -96,7 +99,7 @@ def _rewound(record: TriggerRecord, now: datetime) -> Position:
 
 def remove_job(store: Store, now: datetime, key: str) -> Changes:
     with _changing(store, now, key) as (job, changes):
-        changes.remove(job)
+        transitions.remove(changes, job)
     return changes
 
 
@@ -108,8 +111,8 @@ def clear(store: Store, now: datetime) -> Iterator[Changes]:
         with store.write(durable=True) as tx:
             changes, piece = Changes(now), names[at : at + _JOBS_PER_TRANSACTION]
             for job in catalog.load(tx, piece, backlog=True).values():
-                changes.remove(job)
-            changes.write(tx)
+                transitions.remove(changes, job)
+            save(tx, changes)
         yield changes
 
 
@@ -152,7 +155,7 @@ def remove_trigger(store: Store, now: datetime, key: str, name: str) -> Changes:
             record.position = record.position._replace(next_slot=None)
         else:
             record.retire()
-        changes.remove_if_spent(job)
+        transitions.remove_if_spent(changes, job)
     return changes
 
 

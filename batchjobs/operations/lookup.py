@@ -1,11 +1,12 @@
 """Finds what a user has named, or says that it does not exist."""
 
+from batchjobs.common.wording import did_you_mean, shown
 from batchjobs.errors import NotFoundError
 from batchjobs.model.records import RunRecord
 from batchjobs.model.stored_jobs import JobRecord, TriggerRecord
 from batchjobs.settings import normal_key
-from batchjobs.store import Transaction, catalog, runs
-from batchjobs.triggers.validation import did_you_mean, shown
+from batchjobs.store import Transaction
+from batchjobs.store.tables import catalog, runs
 
 DEFAULT_GROUP = "DEFAULT"
 

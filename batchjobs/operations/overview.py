@@ -4,8 +4,9 @@ from collections import Counter
 
 from batchjobs.model.info import JobSummary, NodeInfo, RunState, job_state
 from batchjobs.operations.lookup import find_job
-from batchjobs.store import Store, catalog, leases, overview, runs
+from batchjobs.store import Store
 from batchjobs.store.damage import Reading
+from batchjobs.store.tables import catalog, leases, overview, runs
 
 
 def job_summaries(store: Store) -> list[JobSummary]:

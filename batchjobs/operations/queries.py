@@ -18,11 +18,13 @@ from batchjobs.model.info import (
     TriggerInfo,
     job_state,
 )
-from batchjobs.model.records import BatchState, PlannedBatch, Progress, RunRecord
+from batchjobs.model.plans import BatchState, PlannedBatch, Progress
+from batchjobs.model.records import RunRecord
 from batchjobs.model.stored_jobs import JobRecord, TriggerRecord
 from batchjobs.operations.lookup import find_job, find_run
 from batchjobs.settings import normal_key
-from batchjobs.store import Store, catalog, plans, runs
+from batchjobs.store import Store
+from batchjobs.store.tables import catalog, plans, runs
 
 _ALL = 2**31 - 1
 

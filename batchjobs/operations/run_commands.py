@@ -9,15 +9,17 @@ from typing import Any
 
 from pydantic import ConfigDict, JsonValue, TypeAdapter, ValidationError
 
+from batchjobs.common.sizes import check_size
 from batchjobs.errors import OperationError
 from batchjobs.model.info import RunState
 from batchjobs.model.records import RunRecord
 from batchjobs.model.stored_jobs import JobRecord, TriggerRecord
 from batchjobs.operations.lookup import find_job, find_run
+from batchjobs.scheduling import admission, transitions
+from batchjobs.scheduling.changes import Changes
 from batchjobs.store import Store, Transaction
-from batchjobs.supervisor.changes import Changes
+from batchjobs.store.saving import save
 from batchjobs.triggers import slots_between
-from batchjobs.triggers.sizes import check_size
 
 Moment = datetime | date | str
 MAX_BACKFILL = 50_000
@@ -30,7 +32,7 @@ def run_now(store: Store, now: datetime, key: str, data: Mapping[str, Any] | Non
     with store.write(durable=True) as tx:
         changes = Changes(now)
         request(tx, changes, key, data)
-        changes.write(tx)
+        save(tx, changes)
     return changes
 
 
@@ -39,7 +41,7 @@ def request(
 ) -> tuple[JobRecord, RunRecord]:
     job, checked = _runnable(tx, key), checked_data(data)
     run = RunRecord(job=job.job, key=job.key, scheduled_at=changes.now, zone=job.zone, data=checked)
-    changes.request(job, run)
+    admission.request(changes, job, run)
     return job, run
 
 
@@ -62,10 +64,10 @@ def retry(store: Store, now: datetime, run_id: str) -> Changes:
             data_of=earlier.trigger or earlier.data_of,
         )
         changes = Changes(now)
-        changes.request(job, run)
+        admission.request(changes, job, run)
         if run.state is not RunState.SKIPPED:
             changes.edit(earlier).retried_by = run.id
-        changes.write(tx)
+        save(tx, changes)
     return changes
 
 
@@ -85,8 +87,8 @@ def backfill(store: Store, now: datetime, key: str, start: Moment, end: Moment) 
         raise OperationError(f"A backfill takes at most {MAX_BACKFILL:,} slots. Shorten the span.")
     with store.write(durable=True) as tx:
         changes = Changes(now)
-        changes.backfill(_runnable(tx, key), wanted)
-        changes.write(tx)
+        admission.backfill(changes, _runnable(tx, key), wanted)
+        save(tx, changes)
     return changes
 
 
@@ -124,10 +126,13 @@ def cancel_run(store: Store, now: datetime, run_id: str) -> Changes:
     with store.write(durable=True) as tx:
         run, changes = find_run(tx, run_id), Changes(now)
         if not run.state.finished:
-            changes.cancel(
-                find_job(tx, run.job, even_removed=True), run, "it was cancelled on request"
+            transitions.cancel(
+                changes,
+                find_job(tx, run.job, even_removed=True),
+                run,
+                "it was cancelled on request",
             )
-            changes.write(tx)
+            save(tx, changes)
     return changes
 
 

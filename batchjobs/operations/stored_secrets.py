@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from batchjobs.model.records import RunRecord, StoredDefinition
-from batchjobs.model.stored_jobs import JobRecord
+from batchjobs.model.records import RunRecord
+from batchjobs.model.stored_jobs import JobRecord, StoredDefinition
 from batchjobs.operations.definitions import Registry
 from batchjobs.settings import Snapshot
 from batchjobs.settings.masking import Secrets

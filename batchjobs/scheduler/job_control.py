@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from batchjobs.common.wording import shown
 from batchjobs.errors import JobError
 from batchjobs.jobs import definition, function
 from batchjobs.jobs.actor import ScheduledJobActor
@@ -19,14 +20,13 @@ from batchjobs.operations.documents import exporting, loading, schema
 from batchjobs.operations.lookup import find_run
 from batchjobs.operations.stored_secrets import redactor
 from batchjobs.scheduler.life_cycle import LifeCycle
+from batchjobs.scheduling.changes import Changes
 from batchjobs.settings import normal_key
 from batchjobs.settings.masking import masked
-from batchjobs.store import catalog
+from batchjobs.store.tables import catalog
 from batchjobs.supervisor import roster
-from batchjobs.supervisor.changes import Changes
 from batchjobs.supervisor.messages import Visit
 from batchjobs.triggers import Trigger
-from batchjobs.triggers.validation import shown
 
 
 class JobControl(LifeCycle):
@@ -141,7 +141,7 @@ class JobControl(LifeCycle):
         now, registry = node.clock.now(), self._registry()
         changes = loading.load(node.store, now, document, registry, node.snapshot, check)
         self._committed(changes)
-        return [job.key for job in changes.jobs]
+        return [job.key for job in changes.jobs.values()]
 
     def export(self) -> dict[str, Any]:
         """The jobs and triggers, as JSON values that `load` reads back to the same schedule.
@@ -190,7 +190,7 @@ class JobControl(LifeCycle):
 
     def _committed(self, changes: Changes) -> None:
         """Act on a change here at once; other nodes notice it in the store."""
-        node, names = self._node, [job.job for job in changes.jobs]
+        node, names = self._node, [job.job for job in changes.jobs.values()]
         if names and self._started:
             roster.refresh(node, names)
         node.reporter.committed(changes)

@@ -11,13 +11,13 @@ from collections.abc import Callable, Iterator
 from datetime import timedelta
 from typing import Any, Self
 
+from batchjobs import forks
 from batchjobs.errors import OperationError
-from batchjobs.executors import forks, green
 from batchjobs.jobs import context
 from batchjobs.jobs.result import as_delay
 from batchjobs.model.events import EventKind
 from batchjobs.operations import queries
-from batchjobs.store import catalog
+from batchjobs.store.tables import catalog
 from batchjobs.supervisor import supervisor
 from batchjobs.supervisor.messages import WAKE, Visit
 from batchjobs.supervisor.node import Node
@@ -47,7 +47,7 @@ class LifeCycle:
 
     @property
     def _node(self) -> Node:
-        green.note_caller()
+        forks.note_caller()
         if self._is_inherited:
             raise OperationError(
                 "This scheduler belongs to the process that this one was forked from. Call "
@@ -73,7 +73,7 @@ class LifeCycle:
             node.dispatcher.tell(Visit(None))
             node.keeper.tell(WAKE)
             if not self._started:
-                with green.adopting():
+                with forks.adopting():
                     supervisor.start(node)
                 self._started = True
                 atexit.register(self._at_exit)

@@ -18,9 +18,9 @@ from batchjobs.operations import overview, queries, run_commands
 from batchjobs.operations.run_commands import Moment
 from batchjobs.scheduler.handle import RunHandle
 from batchjobs.scheduler.job_control import JobControl, key_of
+from batchjobs.scheduling.changes import Changes
 from batchjobs.settings import Setting, trace, with_consul
-from batchjobs.supervisor.changes import Changes
-from batchjobs.supervisor.health import health
+from batchjobs.status.health import health
 
 
 class Scheduler(JobControl):
@@ -45,7 +45,7 @@ class Scheduler(JobControl):
         self._command(run_commands.cancel_run, run_id)
 
     def _handles(self, changes: Changes) -> list[RunHandle]:
-        return [RunHandle(self, run.id) for run in changes.new_runs]
+        return [RunHandle(self, run.id) for run in changes.added.values()]
 
     # Looking
 

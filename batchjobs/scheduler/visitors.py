@@ -5,6 +5,7 @@ from typing import Any
 
 from batchjobs.errors import OperationError
 from batchjobs.model.info import RunState
+from batchjobs.model.reasons import Reason
 from batchjobs.model.records import RunRecord
 from batchjobs.model.stored_jobs import JobRecord
 from batchjobs.operations import run_commands
@@ -12,9 +13,11 @@ from batchjobs.operations.definitions import Registry
 from batchjobs.operations.lookup import find_job
 from batchjobs.scheduler.handle import RunHandle
 from batchjobs.scheduler.scheduler import Scheduler
-from batchjobs.store import Transaction, catalog
-from batchjobs.supervisor import rules
-from batchjobs.supervisor.changes import Changes
+from batchjobs.scheduling import rules, transitions
+from batchjobs.scheduling.changes import Changes
+from batchjobs.store import Transaction
+from batchjobs.store.saving import save
+from batchjobs.store.tables import catalog
 
 
 class Attached(Scheduler):
@@ -39,7 +42,7 @@ class SingleRun(Scheduler):
             if left is not None:
                 self._take(tx, changes, job, left)
                 changes.announced.add(job.job)
-            changes.write(tx)
+            save(tx, changes)
         self._committed(changes)
         return left
 
@@ -52,7 +55,7 @@ class SingleRun(Scheduler):
             job, run = run_commands.request(tx, changes, key, data)
             if run.state is not RunState.SKIPPED:
                 self._take(tx, changes, job, run)
-            changes.write(tx)
+            save(tx, changes)
         self._committed(changes)
         return RunHandle(self, run.id)
 
@@ -66,5 +69,5 @@ class SingleRun(Scheduler):
         )
         reason = rules.verdict(conditions, job, run).reason
         if reason or run not in rules.startable(job):
-            raise OperationError(f"{job.key} cannot run here and now: {reason or rules.OVERLAP}.")
-        changes.start(job, run, node.id)
+            raise OperationError(f"{job.key} cannot run here and now: {reason or Reason.OVERLAP}.")
+        transitions.start(changes, job, run, node.id)

@@ -5,14 +5,14 @@ and `jobs` validates each job on its own. `loading` takes those steps in turn at
 `feeds` notices changes in files and in Consul, and `revising` makes the next snapshot of them.
 """
 
-from batchjobs.settings.feeds import Feeds, with_consul
-from batchjobs.settings.jobs import Declared, JobConfig
+from batchjobs.common.wording import normal_key
+from batchjobs.settings.live.feeds import Feeds, with_consul
 from batchjobs.settings.loading import load_settings, with_jobs
+from batchjobs.settings.merge.jobs import Declared, JobConfig
 from batchjobs.settings.models import BatchSettings, Dedup, FrameworkSettings, JobSettings
 from batchjobs.settings.snapshot import Snapshot
-from batchjobs.settings.sources import SettingsSource
+from batchjobs.settings.sources.local import SettingsSource
 from batchjobs.settings.tracing import Setting, changes, trace
-from batchjobs.triggers.validation import normal_key
 
 __all__ = [
     "BatchSettings",

@@ -8,8 +8,8 @@ from inspect import isfunction
 from numbers import Number
 from typing import Any
 
+from batchjobs.settings.merge.shapes import Shape, shape_of
 from batchjobs.settings.models import JobSettings, Overlap
-from batchjobs.settings.shapes import Shape, shape_of
 from batchjobs.triggers import Cron, Interval
 
 _SCALAR = (str, Number, timedelta, date, time, Enum)

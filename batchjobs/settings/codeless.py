@@ -3,15 +3,15 @@
 import dataclasses
 from types import MappingProxyType
 
-from batchjobs.settings.feeds import with_consul
-from batchjobs.settings.jobs import Declared
 from batchjobs.settings.layers import DEFAULTS, ROOT, Report
+from batchjobs.settings.live.feeds import with_consul
 from batchjobs.settings.loading import load_settings
+from batchjobs.settings.merge.jobs import Declared
+from batchjobs.settings.merge.sections import MATCHES_NO_JOB, sort_into_sections
+from batchjobs.settings.merge.standing import Judge
 from batchjobs.settings.models import JobSettings
-from batchjobs.settings.sections import MATCHES_NO_JOB, sort_into_sections
 from batchjobs.settings.snapshot import Snapshot
-from batchjobs.settings.sources import SettingsSource
-from batchjobs.settings.standing import Judge
+from batchjobs.settings.sources.local import SettingsSource
 
 
 def load_without_code(sources: SettingsSource | None) -> Snapshot:

@@ -4,10 +4,8 @@ import dataclasses
 from collections.abc import Collection, Mapping, Sequence
 from types import MappingProxyType
 
+from batchjobs.common.wording import normal_key
 from batchjobs.errors import SettingsError
-from batchjobs.settings.calendars import build_calendars, merge_calendars
-from batchjobs.settings.framework import build_framework
-from batchjobs.settings.jobs import Declared, check_defaults
 from batchjobs.settings.layers import (
     CALENDARS,
     DEFAULTS,
@@ -18,11 +16,13 @@ from batchjobs.settings.layers import (
     Report,
 )
 from batchjobs.settings.masking import Secrets
-from batchjobs.settings.sections import sort_into_sections
+from batchjobs.settings.merge.calendars import build_calendars, merge_calendars
+from batchjobs.settings.merge.framework import build_framework
+from batchjobs.settings.merge.jobs import Declared, check_defaults
+from batchjobs.settings.merge.sections import sort_into_sections
+from batchjobs.settings.merge.standing import Judge, Standing
 from batchjobs.settings.snapshot import Snapshot, as_lines
-from batchjobs.settings.sources import SettingsSource, Sources
-from batchjobs.settings.standing import Judge, Standing
-from batchjobs.triggers.validation import normal_key
+from batchjobs.settings.sources.local import SettingsSource, Sources
 
 
 def load_settings(

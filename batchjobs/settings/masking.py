@@ -11,10 +11,10 @@ from urllib.parse import quote, quote_plus, unquote
 
 from pydantic import AnyUrl, BaseModel
 
+from batchjobs.common.sizes import DEEPEST
+from batchjobs.common.wording import normal_key
 from batchjobs.settings.layers import Layer, SecretText
-from batchjobs.settings.shapes import SECRET_TYPES, UNTYPED, Shape
-from batchjobs.triggers.sizes import DEEPEST
-from batchjobs.triggers.validation import normal_key
+from batchjobs.settings.merge.shapes import SECRET_TYPES, UNTYPED, Shape
 
 MASK = "***"
 # A shorter secret is masked only as a whole word, or it would blot out parts of most words.

@@ -14,13 +14,13 @@ from pydantic import (
     field_validator,
 )
 
+from batchjobs.common.sizes import LONGEST_NAME
+from batchjobs.common.zones import ZoneName
 from batchjobs.settings.addresses import split_address
 from batchjobs.settings.layers import ROOT
+from batchjobs.settings.merge.shapes import shape_of
 from batchjobs.settings.rates import RateLimit
-from batchjobs.settings.shapes import shape_of
 from batchjobs.triggers import Duration, parse_duration
-from batchjobs.triggers.sizes import LONGEST_NAME
-from batchjobs.triggers.zones import ZoneName
 
 Dedup = Literal["drop", "enqueue", "run-concurrent", "replace"]
 _Count = Annotated[int, Field(ge=1, le=1_000_000_000)]

@@ -5,16 +5,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from types import MappingProxyType
 
-from batchjobs.settings.jobs import JobConfig
+from batchjobs.common.wording import normal_key
 from batchjobs.settings.layers import CODE, ROOT, Fault, Layer, Report
 from batchjobs.settings.masking import Secrets
-from batchjobs.settings.merging import KeyPath, Table
+from batchjobs.settings.merge.jobs import JobConfig
+from batchjobs.settings.merge.merging import KeyPath, Table
+from batchjobs.settings.merge.standing import Standing
+from batchjobs.settings.merge.switch import SWITCH
 from batchjobs.settings.models import FrameworkSettings
-from batchjobs.settings.sources import Sources
-from batchjobs.settings.standing import Standing
-from batchjobs.settings.switch import SWITCH
+from batchjobs.settings.sources.local import Sources
 from batchjobs.triggers import Calendar
-from batchjobs.triggers.validation import normal_key
 
 DEFAULT = "default"
 _SUSPECT = (

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
+from batchjobs.common.durations import format_duration
+from batchjobs.common.wording import did_you_mean, normal_key
 from batchjobs.errors import NotFoundError
 from batchjobs.settings.layers import CALENDARS, FRAMEWORK
 from batchjobs.settings.masking import MASK
-from batchjobs.settings.merging import KeyPath
-from batchjobs.settings.schedules import SCHEDULE, TRIGGERS
-from batchjobs.settings.shapes import SECRET_TYPES
+from batchjobs.settings.merge.merging import KeyPath
+from batchjobs.settings.merge.schedules import SCHEDULE, TRIGGERS
+from batchjobs.settings.merge.shapes import SECRET_TYPES
 from batchjobs.settings.snapshot import Snapshot
-from batchjobs.triggers.durations import format_duration
-from batchjobs.triggers.validation import did_you_mean, normal_key
 
 _UNSET = object()
 _MOST_NAMES = 3

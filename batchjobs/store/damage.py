@@ -5,8 +5,8 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from typing import Any, TypeVar
 
+from batchjobs.common.spans import EPOCH, from_micros
 from batchjobs.triggers import zone_named
-from batchjobs.triggers.spans import EPOCH, from_micros
 
 T = TypeVar("T")
 

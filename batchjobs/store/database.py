@@ -10,11 +10,11 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from batchjobs.errors import StoreError
 from batchjobs.store import migrations, schema
-from batchjobs.store.backend import Backend
+from batchjobs.store.backends.backend import Backend
+from batchjobs.store.backends.postgres import Postgres
+from batchjobs.store.backends.sqlite import SqliteFile, SqliteMemory
 from batchjobs.store.bulk import upsert
-from batchjobs.store.postgres import Postgres
 from batchjobs.store.sql import Compiler, Transaction
-from batchjobs.store.sqlite import SqliteFile, SqliteMemory
 
 _SETTLE_COMMITS = 100
 _SETTLE_SECONDS = 4.0

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterable
 
 from batchjobs.model.stored_jobs import JobRecord
-from batchjobs.store import catalog
 from batchjobs.store.sql import Transaction
+from batchjobs.store.tables import catalog
 
 
 class JobCache:

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Sequence
 
 from batchjobs.errors import BatchJobsError
-from batchjobs.model.records import BatchState, Chunk, PlannedBatch, Progress, RunRecord
-from batchjobs.store import history, plans, runs
+from batchjobs.model.plans import BatchState, Chunk, PlannedBatch, Progress
+from batchjobs.model.records import RunRecord
 from batchjobs.store.database import Store
+from batchjobs.store.tables import history, plans, runs
 
 
 class StoreLedger:

@@ -17,8 +17,8 @@ from sqlalchemy.engine import Dialect
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
+from batchjobs.common import spans
 from batchjobs.store.bulk import Write, gathered
-from batchjobs.triggers import spans
 
 Row = tuple[Any, ...]
 Statement = ClauseElement | Callable[[Dialect], ClauseElement]

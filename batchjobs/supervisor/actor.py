@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import pykka
 from pykka._envelope import Envelope
 
+from batchjobs import forks
 from batchjobs.clock import Signal, Uptime
 from batchjobs.errors import StoreError
-from batchjobs.executors import forks
-from batchjobs.jobs.failure import Failure
+from batchjobs.model.failure import Failure
 
 if TYPE_CHECKING:
     from batchjobs.supervisor.node import Node

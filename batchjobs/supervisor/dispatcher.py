@@ -8,13 +8,14 @@ from typing import Any
 from batchjobs.clock import Uptime
 from batchjobs.jobs.journal import LeaseLostError
 from batchjobs.jobs.live_run import LiveRun
-from batchjobs.jobs.stop import LEASE_LOST, SHUTDOWN, Stop
 from batchjobs.model.info import RunState
+from batchjobs.model.reasons import LEASE_LOST, SHUTDOWN, Reason, Stop
 from batchjobs.model.records import RunRecord
 from batchjobs.model.stored_jobs import JobRecord
+from batchjobs.scheduling import rules
 from batchjobs.store.job_cache import JobCache
 from batchjobs.store.ledger import StoreLedger
-from batchjobs.supervisor import doubts, messages, rules
+from batchjobs.supervisor import doubts, messages
 from batchjobs.supervisor.actor import FrameworkActor
 from batchjobs.supervisor.agenda import Agenda
 from batchjobs.supervisor.visit import CLOCK_SLACK, Deferred, Due, Place, StuckError, Visit
@@ -221,7 +222,7 @@ class Dispatcher(FrameworkActor):
             self._working.add(live)
             self.node.steer(live, rules.GO)
         else:
-            self.node.steer(live, rules.Verdict("hold", rules.NO_ROOM))
+            self.node.steer(live, rules.Verdict("hold", Reason.NO_ROOM))
             self._line.put(job.job, (-record.priority, record.scheduled_at))
 
     def _note_starving(self, visit: Visit, name: str) -> None:

@@ -4,8 +4,8 @@ import contextlib
 from collections.abc import Iterator
 
 from batchjobs.errors import StoreError
-from batchjobs.store import runs
-from batchjobs.supervisor.changes import Changes
+from batchjobs.scheduling.changes import Changes
+from batchjobs.store.tables import runs
 from batchjobs.supervisor.messages import WAKE
 from batchjobs.supervisor.node import Node
 

@@ -5,11 +5,11 @@ from contextlib import suppress
 
 from pydantic import ValidationError
 
-from batchjobs.cluster import Gate
-from batchjobs.cluster.state import ALL_JOBS, JobState, KnownStates
-from batchjobs.store import catalog
-from batchjobs.supervisor import adoption
-from batchjobs.supervisor.changes import Changes
+from batchjobs.election import Gate, adoption
+from batchjobs.election.state import ALL_JOBS, JobState, KnownStates
+from batchjobs.scheduling.changes import Changes
+from batchjobs.store.saving import save
+from batchjobs.store.tables import catalog
 from batchjobs.supervisor.node import Node
 
 _LOOK_SECONDS = 0.25
@@ -49,4 +49,4 @@ class Follower:
                 changes = Changes(self._node.clock.now())
                 for name, job in catalog.load(tx, states).items():
                     adoption.pass_finished_slots(changes, job, states[name])
-                changes.write(tx)
+                save(tx, changes)

@@ -17,16 +17,16 @@ from contextlib import suppress
 from typing import Any
 
 from batchjobs.clock import Uptime
-from batchjobs.cluster import Gate
-from batchjobs.cluster.state import KnownStates
+from batchjobs.election import Gate
+from batchjobs.election.state import KnownStates
+from batchjobs.election.term import Term
 from batchjobs.errors import GateError, StoreError
+from batchjobs.model.lease import Lease
 from batchjobs.supervisor.actor import FrameworkActor
 from batchjobs.supervisor.follower import Follower
-from batchjobs.supervisor.lease import Lease
 from batchjobs.supervisor.messages import WAKE, Visit
 from batchjobs.supervisor.mirror import UNREADABLE, Mirror
 from batchjobs.supervisor.node import Node
-from batchjobs.supervisor.term import Term
 
 _CONTEND_SECONDS = 0.4
 _RETRY_SECONDS = 1.0

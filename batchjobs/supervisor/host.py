@@ -11,9 +11,9 @@ from batchjobs.executors.event_loop import EventLoop
 from batchjobs.executors.processes import Processes
 from batchjobs.executors.sending import Bindings
 from batchjobs.executors.threads import ThreadPool
-from batchjobs.jobs.failure import Failure
 from batchjobs.jobs.live_run import LiveRun
 from batchjobs.jobs.ports import THREADS_HANG, Executor, Pending
+from batchjobs.model.failure import Failure
 from batchjobs.supervisor.messages import WAKE, Ended
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import timedelta
 
-from batchjobs.store import catalog, history
+from batchjobs.store.tables import catalog, history
 from batchjobs.supervisor.actor import FrameworkActor
 from batchjobs.supervisor.messages import WAKE
 

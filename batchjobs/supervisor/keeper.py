@@ -2,7 +2,7 @@
 
 import time
 
-from batchjobs.store import catalog
+from batchjobs.store.tables import catalog
 from batchjobs.supervisor.actor import FrameworkActor, Post
 from batchjobs.supervisor.membership import Membership
 from batchjobs.supervisor.messages import Refresh, Visit

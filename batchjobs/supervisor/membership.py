@@ -2,11 +2,12 @@
 
 import time
 
-from batchjobs.jobs.stop import LEASE_LOST
-from batchjobs.store import catalog, leases, runs
-from batchjobs.store.leases import Peer
-from batchjobs.supervisor import placement, takeover
-from batchjobs.supervisor.lease import Lease
+from batchjobs.model.lease import Lease
+from batchjobs.model.reasons import LEASE_LOST
+from batchjobs.scheduling import placement
+from batchjobs.store.tables import catalog, leases, runs
+from batchjobs.store.tables.leases import Peer
+from batchjobs.supervisor import takeover
 from batchjobs.supervisor.messages import Refresh, Visit
 from batchjobs.supervisor.node import Node
 

@@ -5,15 +5,16 @@ from itertools import islice
 
 from pydantic import ValidationError
 
-from batchjobs.cluster import Gate
-from batchjobs.cluster.state import ALL_JOBS, JobState, KnownStates
+from batchjobs.election import Gate, adoption
+from batchjobs.election.state import ALL_JOBS, JobState, KnownStates
+from batchjobs.election.term import Term
 from batchjobs.errors import GateError
-from batchjobs.store import Transaction, catalog
-from batchjobs.supervisor import adoption
-from batchjobs.supervisor.changes import Changes
+from batchjobs.scheduling.changes import Changes
+from batchjobs.store import Transaction
+from batchjobs.store.saving import save
+from batchjobs.store.tables import catalog
 from batchjobs.supervisor.messages import Visit
 from batchjobs.supervisor.node import Node
-from batchjobs.supervisor.term import Term
 
 UNREADABLE = "gate state"
 _JOBS_PER_STEP = 250
@@ -70,7 +71,7 @@ class Mirror:
             if state := states.get(ALL_JOBS):
                 self._warn_if_resumed("Everything", _is_all_paused(tx), state)
                 catalog.pause_all(tx, state.paused)
-            changes.write(tx)
+            save(tx, changes)
         node.reporter.committed(changes)
         self._adopted.update(jobs, {ALL_JOBS})
         self._written.update(

@@ -9,23 +9,24 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from batchjobs.clock import Clock, Uptime
-from batchjobs.cluster import Gate
+from batchjobs.election import Gate
+from batchjobs.election.term import Term
 from batchjobs.executors.sending import Bindings
 from batchjobs.jobs.definition import JobDefinition
 from batchjobs.jobs.live_run import LiveRun
+from batchjobs.model.lease import Lease
+from batchjobs.model.reasons import Reason
 from batchjobs.model.records import RunRecord
 from batchjobs.monitoring.log import Log
 from batchjobs.monitoring.problems import Problems
+from batchjobs.scheduling import barriers, rules
+from batchjobs.scheduling.changes import Changes
+from batchjobs.scheduling.placement import Placement
 from batchjobs.settings import Feeds, Snapshot
 from batchjobs.store import Store
-from batchjobs.supervisor import barriers, rules
 from batchjobs.supervisor.actor import Post
-from batchjobs.supervisor.changes import Changes
 from batchjobs.supervisor.host import RunHost
-from batchjobs.supervisor.lease import Lease
-from batchjobs.supervisor.placement import Placement
 from batchjobs.supervisor.reporter import Reporter
-from batchjobs.supervisor.term import Term
 
 if TYPE_CHECKING:  # it is slow to import, and the command line seldom needs it
     from prometheus_client import CollectorRegistry
@@ -138,7 +139,11 @@ class Node:
         on_one = settings.run_on == "one"
         gated = on_one and framework.leader_election
         is_covered = on_one and self.placement.covers(job, framework.active_datacenter)
-        return (barriers.of_gate(self.term, job, run) if gated else None) or barriers.of_datacenter(
+        return (
+            barriers.of_gate(self.term.admitted_of(job) if self.term else None, run)
+            if gated
+            else None
+        ) or barriers.of_datacenter(
             framework, is_covered=is_covered, may_resume=settings.recover != "no"
         )
 
@@ -148,7 +153,7 @@ class Node:
             config = self.snapshot.jobs.get(run.record.job)
             settings = config.settings if config else run.settings
             hold = run.hold if verdict is None else verdict.reason
-            run.steer(settings, hold or (None if settings.do_process else rules.SWITCHED_OFF))
+            run.steer(settings, hold or (None if settings.do_process else Reason.SWITCHED_OFF))
 
     def live_runs(self) -> list[LiveRun]:
         return [run for runs in self.live.copy().values() for run in runs.copy().values()]

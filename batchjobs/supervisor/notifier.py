@@ -3,8 +3,8 @@
 import inspect
 from collections import deque
 
-from batchjobs.jobs.failure import Failure
 from batchjobs.model.events import Event
+from batchjobs.model.failure import Failure
 from batchjobs.supervisor.actor import FrameworkActor
 from batchjobs.supervisor.reporter import Listener
 

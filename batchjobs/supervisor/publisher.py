@@ -1,6 +1,6 @@
 """The actor that keeps this node's jobs and the stored ones in step."""
 
-from batchjobs.store import catalog, leases
+from batchjobs.store.tables import catalog, leases
 from batchjobs.supervisor import roster, schedules
 from batchjobs.supervisor.actor import FrameworkActor
 from batchjobs.supervisor.messages import Refresh, Visit

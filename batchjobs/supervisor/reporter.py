@@ -5,15 +5,15 @@ from collections.abc import Callable
 from typing import Any
 
 from batchjobs.clock import Clock
-from batchjobs.jobs.failure import Failure
 from batchjobs.model.events import Event, EventKind
+from batchjobs.model.failure import Failure
 from batchjobs.model.info import RunState
 from batchjobs.model.records import RunRecord
 from batchjobs.monitoring.log import Log
 from batchjobs.monitoring.tally import Tally
 from batchjobs.monitoring.waiters import Waiters
+from batchjobs.scheduling.changes import Changes
 from batchjobs.supervisor.actor import Post
-from batchjobs.supervisor.changes import Changes
 from batchjobs.supervisor.messages import WAKE
 
 Listener = Callable[[Event], Any]

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable
 
 from batchjobs.errors import SettingsError
 from batchjobs.jobs.definition import JobDefinition, name_taken
-from batchjobs.model.records import StoredDefinition
+from batchjobs.model.stored_jobs import StoredDefinition
 from batchjobs.settings import normal_key, with_jobs
-from batchjobs.store import catalog
+from batchjobs.store.tables import catalog
 from batchjobs.supervisor import schedules
 from batchjobs.supervisor.node import Node
 

@@ -4,11 +4,11 @@ import contextlib
 import threading
 import time
 
-from batchjobs.cluster import open_gate
+from batchjobs.election import open_gate
 from batchjobs.errors import StoreError
-from batchjobs.jobs.stop import SHUTDOWN
 from batchjobs.model.events import EventKind
-from batchjobs.store import catalog, history, leases, runs
+from batchjobs.model.reasons import SHUTDOWN
+from batchjobs.store.tables import catalog, history, leases, runs
 from batchjobs.supervisor import roster, schedules, takeover, tuner
 from batchjobs.supervisor.dispatcher import Dispatcher
 from batchjobs.supervisor.gatekeeper import Gatekeeper, doubt

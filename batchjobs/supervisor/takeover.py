@@ -1,11 +1,14 @@
 """Frees the runs of nodes that have died or are leaving."""
 
-from batchjobs.jobs.stop import SHUTDOWN
 from batchjobs.model.info import RunState
+from batchjobs.model.reasons import SHUTDOWN
+from batchjobs.scheduling import transitions
+from batchjobs.scheduling.changes import Changes
 from batchjobs.settings import JobSettings
-from batchjobs.store import Transaction, catalog, leases, runs
-from batchjobs.store.leases import Peer
-from batchjobs.supervisor.changes import Changes
+from batchjobs.store import Transaction
+from batchjobs.store.saving import save
+from batchjobs.store.tables import catalog, leases, runs
+from batchjobs.store.tables.leases import Peer
 from batchjobs.supervisor.doubts import reporting
 from batchjobs.supervisor.messages import Refresh
 from batchjobs.supervisor.node import Node
@@ -27,8 +30,10 @@ def free_runs_of_the_dead(node: Node) -> None:
             config = node.snapshot.jobs.get(job.job)
             for run in list(job.runs):
                 if run.state is RunState.RUNNING and run.node in orphaned[job.job]:
-                    changes.take_from_dead(job, run, config.settings if config else JobSettings())
-        changes.write(tx)
+                    transitions.take_from_dead(
+                        changes, job, run, config.settings if config else JobSettings()
+                    )
+        save(tx, changes)
         leases.remove(tx, forgotten)
     for gone in forgotten:
         node.store.backend.vanish(gone)
@@ -43,8 +48,8 @@ def free_runs_never_begun(node: Node, tx: Transaction) -> None:
         changes = Changes(node.clock.now())
         for job in catalog.load(tx, set(unbegun.values())).values():
             for run in [run for run in job.runs if run.id in unbegun]:
-                changes.end(job, run, SHUTDOWN, run.progress)
-        changes.write(tx)
+                transitions.end(changes, job, run, SHUTDOWN, run.progress)
+        save(tx, changes)
 
 
 def _to_clear(node: Node, tx: Transaction) -> tuple[dict[str, set[str]], set[str]]:

@@ -8,11 +8,11 @@ import logging
 from functools import partial
 
 from batchjobs.clock import Uptime
+from batchjobs.scheduling.schedules import stored_part
 from batchjobs.settings import Feeds, Snapshot, changes
 from batchjobs.supervisor.actor import FrameworkActor
 from batchjobs.supervisor.messages import WAKE, Visit
 from batchjobs.supervisor.node import Node
-from batchjobs.supervisor.schedules import stored_part
 
 
 def start(node: Node) -> None:

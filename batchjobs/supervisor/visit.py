@@ -10,10 +10,13 @@ from batchjobs.jobs.live_run import LiveRun
 from batchjobs.model.info import RunState
 from batchjobs.model.records import RunRecord
 from batchjobs.model.stored_jobs import JobRecord, TriggerRecord
-from batchjobs.store import Transaction, catalog, leases, positions
+from batchjobs.scheduling import admission, everywhere, placement, rules, transitions
+from batchjobs.scheduling.changes import Changes
+from batchjobs.store import Transaction
 from batchjobs.store.job_cache import JobCache
-from batchjobs.supervisor import doubts, everywhere, placement, rules
-from batchjobs.supervisor.changes import Changes
+from batchjobs.store.saving import save
+from batchjobs.store.tables import catalog, leases, positions
+from batchjobs.supervisor import doubts
 from batchjobs.supervisor.node import Node
 
 Due = tuple[datetime, int]
@@ -85,9 +88,10 @@ class Visit:
                 if job.job not in stuck:
                     with _blamed(job):
                         self._claim(job)
-                    self.changes.remove_if_spent(job)
+                    transitions.remove_if_spent(self.changes, job)
             self._start([entry for job in ours if job.runs for entry in self._ready(job)], room)
-            edits += self.changes.write(tx)
+            save(tx, self.changes)
+            edits += bool(self.changes)
             node.clock.reach(self.changes.now)
         cache.put_back(self._worth_keeping(ours), edits)
 
@@ -131,7 +135,7 @@ class Visit:
         job, held = self.jobs.get(live.record.job), live.record
         for run in job.runs if job else ():
             if job and run.id == held.id and run.token == live.token:
-                self.changes.end(job, run, live.outcome, held.progress)
+                transitions.end(self.changes, job, run, live.outcome, held.progress)
                 return
 
     def _claim(self, job: JobRecord) -> None:
@@ -144,7 +148,7 @@ class Visit:
                 if verdict.action == "hold":
                     continue
                 max_queued = self.snapshot.jobs[job.job].max_queued
-                self.changes.claim(job, record, verdict.reason, max_queued)
+                admission.claim(self.changes, job, record, verdict.reason, max_queued)
                 self._busy_here.add(job.job)
             if slot := record.position.next_slot:
                 self._come_back(job, slot + grace, record.trigger.priority)
@@ -183,7 +187,7 @@ class Visit:
         for _, job, run in line[:room]:
             if run.state is RunState.INTERRUPTED:
                 self.resumed.add(run.id)
-            self.changes.start(job, run, self._node.id)
+            transitions.start(self.changes, job, run, self._node.id)
             self._node.in_doubt = True
         for place, job, _ in line[room:]:
             self.waiting.setdefault(job.job, place)

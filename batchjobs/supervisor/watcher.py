@@ -6,8 +6,8 @@ from weakref import WeakKeyDictionary
 
 from batchjobs.clock import Uptime
 from batchjobs.jobs.live_run import LiveRun
-from batchjobs.jobs.stop import Stop
 from batchjobs.model.info import RunState
+from batchjobs.model.reasons import Stop
 from batchjobs.supervisor.actor import FrameworkActor
 from batchjobs.triggers import format_duration
 

@@ -7,22 +7,23 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, TypedDict, Unpack
 
 from batchjobs.clock import Clock, Signal, Uptime
+from batchjobs.common.zones import in_utc
 from batchjobs.errors import BatchJobsError
 from batchjobs.executors.event_loop import running_loop
 from batchjobs.executors.sending import Bindings
 from batchjobs.jobs.definition import Job, define_all
-from batchjobs.jobs.failure import Failure
 from batchjobs.jobs.live_run import LiveRun
-from batchjobs.jobs.stop import Stop
+from batchjobs.model.failure import Failure
 from batchjobs.model.info import RunInfo, RunState
+from batchjobs.model.reasons import Stop
 from batchjobs.model.records import RunRecord
 from batchjobs.operations.run_commands import checked_data
 from batchjobs.settings import JobSettings, load_settings
-from batchjobs.store import Store, runs
+from batchjobs.store import Store
 from batchjobs.store.ledger import StoreLedger
+from batchjobs.store.tables import runs
 from batchjobs.supervisor.host import RunHost
 from batchjobs.supervisor.node import Node
-from batchjobs.triggers.zones import in_utc
 
 _MAX_WAITS = 100
 

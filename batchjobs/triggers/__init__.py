@@ -1,10 +1,11 @@
 """Time arithmetic: when a job's slots fall, and which are due. Nothing here reads a clock."""
 
+from batchjobs.common.durations import Duration, format_duration, parse_duration
+from batchjobs.common.zones import zone_named
 from batchjobs.triggers.anchor import AnchorTime
 from batchjobs.triggers.base import Trigger
-from batchjobs.triggers.calendars import Calendar
-from batchjobs.triggers.cron import Cron
-from batchjobs.triggers.durations import Duration, format_duration, parse_duration
+from batchjobs.triggers.calendars.calendar import Calendar
+from batchjobs.triggers.cron.trigger import Cron
 from batchjobs.triggers.interval import Interval
 from batchjobs.triggers.kinds import (
     KINDS,
@@ -18,7 +19,6 @@ from batchjobs.triggers.misfire import Misfire
 from batchjobs.triggers.once import Once
 from batchjobs.triggers.overdue import Due, Missed, due
 from batchjobs.triggers.position import Position, place, slots_between
-from batchjobs.triggers.zones import zone_named
 
 __all__ = [
     "KINDS",

@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from batchjobs.triggers.validation import normal_key, shown
-from batchjobs.triggers.zones import instant_of, wall_time
+from batchjobs.common.wording import normal_key, shown
+from batchjobs.common.zones import instant_of, wall_time
 
 _FIELDS = ("day", "hour", "minute", "second")
 _CLOCK_TIME = re.compile(r"([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}))?")

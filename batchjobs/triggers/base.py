@@ -9,10 +9,14 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, JsonValue, field_validator
 
+from batchjobs.common.durations import Duration
+from batchjobs.common.sizes import LONGEST_NAME, check_size
+from batchjobs.common.spans import EPOCH, micros
+from batchjobs.common.wording import did_you_mean, normal_key, shown
+from batchjobs.common.zones import ZoneName, in_utc, zone_named
 from batchjobs.errors import ScheduleError
-from batchjobs.triggers.calendars import Calendar
-from batchjobs.triggers.durations import Duration
-from batchjobs.triggers.exclusions import Always, OnExcluded, excluding
+from batchjobs.triggers.calendars.calendar import Calendar
+from batchjobs.triggers.calendars.exclusions import Always, OnExcluded, excluding
 from batchjobs.triggers.misfire import (
     SIMPLE_INSTRUCTIONS,
     Instructions,
@@ -23,12 +27,8 @@ from batchjobs.triggers.misfire import (
     rule_of,
 )
 from batchjobs.triggers.moments import LastMoment, Moment, in_zone
-from batchjobs.triggers.sizes import LONGEST_NAME, check_size
-from batchjobs.triggers.spans import EPOCH, micros
 from batchjobs.triggers.timetables import Bounded, Timetable
-from batchjobs.triggers.validation import did_you_mean, normal_key, shown
 from batchjobs.triggers.value import Value, fields_in
-from batchjobs.triggers.zones import ZoneName, in_utc, zone_named
 
 # Stands in for the present, so that a trigger that is accepted today always will be.
 _SOME_DAY = datetime(2025, 1, 1, tzinfo=UTC)

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from datetime import datetime, time, timedelta, tzinfo
 
-from batchjobs.triggers.spans import DAY, SECOND, TICK, first_reaching, micros, reached, span_at
+from batchjobs.common.spans import DAY, SECOND, TICK, first_reaching, micros, reached, span_at
 from batchjobs.triggers.timetables import FORWARD, Timetable
 
 

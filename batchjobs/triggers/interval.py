@@ -6,9 +6,9 @@ from typing import ClassVar, Unpack
 
 from pydantic import field_validator
 
+from batchjobs.common.durations import Duration, format_duration
 from batchjobs.triggers.anchor import AnchorTime
 from batchjobs.triggers.base import Trigger, TriggerOptions
-from batchjobs.triggers.durations import Duration, format_duration
 from batchjobs.triggers.grids import ElapsedGrid, WallClockGrid
 from batchjobs.triggers.timetables import Timetable
 

@@ -6,14 +6,14 @@ from functools import lru_cache
 from typing import Any
 from weakref import WeakValueDictionary
 
+from batchjobs.common.wording import Problem, normal_key
+from batchjobs.common.zones import local_zone_name
 from batchjobs.errors import ScheduleError
 from batchjobs.triggers.base import Trigger
-from batchjobs.triggers.cron import Cron
+from batchjobs.triggers.cron.trigger import Cron
 from batchjobs.triggers.interval import Interval
 from batchjobs.triggers.once import Once
-from batchjobs.triggers.validation import Problem, normal_key
 from batchjobs.triggers.value import InvalidTriggerError, fields_in
-from batchjobs.triggers.zones import local_zone_name
 
 KINDS: Mapping[str, type[Trigger]] = {kind.kind: kind for kind in (Interval, Cron, Once)}
 """Each class of trigger, by the field that marks a table as that kind."""

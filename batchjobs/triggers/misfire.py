@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Literal, cast, get_args
 
-from batchjobs.triggers.validation import did_you_mean, normal_key, shown
+from batchjobs.common.wording import did_you_mean, normal_key, shown
 
 _Ours = Literal["fire-once", "skip", "fire-all"]
 Misfire = Literal[

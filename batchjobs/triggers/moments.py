@@ -6,8 +6,8 @@ from typing import Annotated
 
 from pydantic import BeforeValidator
 
-from batchjobs.triggers.validation import shown
-from batchjobs.triggers.zones import instant_of
+from batchjobs.common.wording import shown
+from batchjobs.common.zones import instant_of
 
 # Well inside what a datetime can hold, so that no arithmetic near them overflows.
 FIRST_YEAR, LAST_YEAR = 1900, 8999

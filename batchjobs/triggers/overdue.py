@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
+from batchjobs.common.spans import from_micros, micros
+from batchjobs.common.zones import in_utc
 from batchjobs.triggers.base import Trigger
 from batchjobs.triggers.position import Position
-from batchjobs.triggers.spans import from_micros, micros
 from batchjobs.triggers.timetables import BACK, Timetable
-from batchjobs.triggers.zones import in_utc
 
 
 class Missed(NamedTuple):

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
+from batchjobs.common.spans import TICK
+from batchjobs.common.zones import in_utc
 from batchjobs.triggers.base import Trigger
 from batchjobs.triggers.kinds import OWN_FIELDS
-from batchjobs.triggers.spans import TICK
 from batchjobs.triggers.zone_changes import (
     follows_wall_clock,
     handled_until,
     moved_with_zone,
     same_wall_time,
 )
-from batchjobs.triggers.zones import in_utc
 
 
 class Position(NamedTuple):

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from datetime import datetime
 from typing import Final
 
-from batchjobs.triggers.spans import from_micros, micros
+from batchjobs.common.spans import from_micros, micros
 
 FORWARD: Final = 1
 BACK: Final = -1

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from batchjobs.common.wording import Problem, normal_key, problems_in, unquoted
 from batchjobs.errors import ScheduleError
-from batchjobs.triggers.validation import Problem, normal_key, problems_in, unquoted
 
 
 class InvalidTriggerError(ScheduleError):

@@ -2,8 +2,8 @@
 
 from datetime import datetime, timedelta
 
+from batchjobs.common.zones import instant_of, wall_time
 from batchjobs.triggers.base import Trigger
-from batchjobs.triggers.zones import instant_of, wall_time
 
 _WIDEST_CHANGE = timedelta(hours=26)
 

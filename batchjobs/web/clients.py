@@ -8,7 +8,7 @@ from typing import Any
 import h11
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from batchjobs.executors import forks
+from batchjobs import forks
 
 PATIENCE_SECONDS = 10.0
 _LEAST_BYTES = 10_000

@@ -11,8 +11,8 @@ from typing import Any
 import uvicorn
 from pydantic import SecretStr
 
+from batchjobs import forks
 from batchjobs.errors import OperationError, SettingsError
-from batchjobs.executors import forks
 from batchjobs.scheduler import Scheduler
 from batchjobs.settings.addresses import split_address
 from batchjobs.web.app import create_app

@@ -12,9 +12,10 @@ from sqlalchemy import update
 from batchjobs import ScheduledJobsStarter, StoreError
 from batchjobs.clock import Clock
 from batchjobs.jobs.live_run import LiveRun
-from batchjobs.jobs.stop import LEASE_LOST
-from batchjobs.store import runs, schema
+from batchjobs.model.reasons import LEASE_LOST
+from batchjobs.store import schema
 from batchjobs.store.sql import matching, placeholders
+from batchjobs.store.tables import runs
 from tests.chaos import workload
 from tests.chaos.ledger import Ledger
 

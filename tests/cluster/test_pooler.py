@@ -7,7 +7,8 @@ import pytest
 
 from batchjobs import BatchResult, Interval, StoreError
 from batchjobs.starter import attach
-from batchjobs.store import Store, catalog, schema
+from batchjobs.store import Store, schema
+from batchjobs.store.tables import catalog
 from tests.servers.pgbouncer import pgbouncer
 from tests.servers.postgres import execute
 from tests.store.released import HERE

@@ -5,7 +5,8 @@ import contextlib
 import pytest
 
 from batchjobs import StoreError
-from batchjobs.store import Store, catalog
+from batchjobs.store import Store
+from batchjobs.store.tables import catalog
 from tests.servers.pgbouncer import pgbouncer
 from tests.servers.postgres import execute
 from tests.support import eventually, recorder

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from batchjobs import Interval, Once
-from batchjobs.supervisor.placement import preferred_nodes
+from batchjobs.scheduling.placement import preferred_nodes
 from tests.support import T0, batch_job, minutes, recorder, states
 
 EVERY_MINUTE = Interval("1 minute")

@@ -7,10 +7,10 @@ import pytest
 
 from batchjobs import Once, StoreError
 from batchjobs.jobs.live_run import LiveRun
+from batchjobs.model.lease import Lease
 from batchjobs.store import Store
 from batchjobs.store.ledger import StoreLedger
 from batchjobs.supervisor import takeover
-from batchjobs.supervisor.lease import Lease
 from batchjobs.supervisor.visit import Visit
 from tests.support import T0, batch_job, eventually, fail, minutes, recorder, states
 

@@ -5,7 +5,7 @@ import pytest
 from kazoo.security import READ_ACL_UNSAFE
 
 from batchjobs import Interval, SettingsError, current_run, job
-from batchjobs.cluster import open_gate
+from batchjobs.election import open_gate
 from batchjobs.errors import GateError
 from batchjobs.settings import load_settings
 from tests.servers.consul_front import Front
@@ -243,6 +243,6 @@ def test_what_is_missing_is_named(start, monkeypatch):
     assert leads(start()) is None
     with pytest.raises(SettingsError, match=r"zookeeper-hosts.* is needed"):
         start(framework={"leader-election": "zookeeper"})
-    monkeypatch.setitem(sys.modules, "batchjobs.cluster.zookeeper_gate", None)
+    monkeypatch.setitem(sys.modules, "batchjobs.election.zookeeper_gate", None)
     with pytest.raises(SettingsError, match="needs the extra 'zookeeper'"):
         start(framework={"leader-election": "zookeeper", "zookeeper-hosts": "127.0.0.1:1"})

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from batchjobs import Interval, current_run, job
-from batchjobs.cluster.state import JobState
+from batchjobs.election.state import JobState
 from tests.gate.test_election import has_adopted, has_run, leads, only_consul
 from tests.support import eventually, minutes, recorder
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from batchjobs import BatchProcessActor, BatchSettings, Interval
-from batchjobs.settings import consul_watch
+from batchjobs.settings.live import consul_watch
 from tests.servers.consul_front import Front
 from tests.support import batch_job, minutes, recorder
 

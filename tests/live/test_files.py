@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from batchjobs import BatchProcessActor, BatchSettings, Interval, job
-from batchjobs.settings import file_watch
+from batchjobs.settings.live import file_watch
 from tests.support import batch_job, eventually, minutes, recorder
 
 WORK = "[scheduledjobs.work]\n"

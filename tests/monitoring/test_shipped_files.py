@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from prometheus_client import CollectorRegistry, generate_latest
 
-from batchjobs.monitoring.metrics import FAMILIES
+from batchjobs.status.metrics import FAMILIES
 from tests.support import batch_job
 
 ROOT = Path(__file__).parents[2]

@@ -10,7 +10,8 @@ import pytest
 from sqlalchemy import func, select, update
 
 from batchjobs import Cron, Interval, Once, StoreError, current_run, job
-from batchjobs.store import Store, catalog, schema
+from batchjobs.store import Store, schema
+from batchjobs.store.tables import catalog
 from batchjobs.supervisor import roster
 from tests.support import T0, batch_job, eventually, minutes, recorder, states
 

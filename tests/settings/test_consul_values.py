@@ -7,8 +7,8 @@ import pytest
 from pydantic import create_model
 
 from batchjobs.settings import BatchSettings, Declared, load_settings, trace, with_jobs
-from batchjobs.settings.consul_keys import ConsulKeys
-from batchjobs.settings.revising import with_layers
+from batchjobs.settings.live.revising import with_layers
+from batchjobs.settings.sources.consul_keys import ConsulKeys
 
 JOB = "scheduledjobs/my-job"
 

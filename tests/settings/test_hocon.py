@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import batchjobs.settings
-from batchjobs.settings.files import read_document
 from batchjobs.settings.layers import Report
+from batchjobs.settings.sources.files import read_document
 
 CONF = """\
 // Nightly work
@@ -59,7 +59,7 @@ def test_a_mistake_is_placed_and_not_quoted(write, faults):
 
 def test_without_the_extra(write, faults, monkeypatch):
     monkeypatch.setitem(sys.modules, "zig_hocon", None)
-    monkeypatch.delitem(sys.modules, "batchjobs.settings.hocon", raising=False)
+    monkeypatch.delitem(sys.modules, "batchjobs.settings.formats.hocon", raising=False)
     monkeypatch.delattr(batchjobs.settings, "hocon", raising=False)
     write("settings.conf", CONF)
     assert 'pip install ".[hocon]"' in faults()[0]

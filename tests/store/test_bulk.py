@@ -5,7 +5,7 @@ import sqlite3
 import pytest
 
 from batchjobs import Interval, job
-from batchjobs.store import sqlite_files
+from batchjobs.store.backends import sqlite_files
 from tests.support import states
 
 

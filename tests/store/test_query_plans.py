@@ -3,7 +3,8 @@
 import pytest
 
 from batchjobs import RunState
-from batchjobs.store import Store, overview, runs, schema
+from batchjobs.store import Store, schema
+from batchjobs.store.tables import overview, runs
 
 READS = [
     runs.owned,

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from batchjobs import ScheduledJobsStarter, StoreError
-from batchjobs.store import mounts
+from batchjobs.store.backends import mounts
 from tests.support import recorder
 
 STORE = Path(".batchjobs/store.db")

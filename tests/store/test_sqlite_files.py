@@ -10,7 +10,8 @@ import pytest
 
 from batchjobs import ScheduledJobsStarter, StoreError
 from batchjobs.starter import attach
-from batchjobs.store import Store, catalog
+from batchjobs.store import Store
+from batchjobs.store.tables import catalog
 from tests.support import recorder
 
 FOLDER = Path("data")

@@ -11,12 +11,12 @@ from collections.abc import Awaitable
 from concurrent.futures import Future
 from typing import Any
 
-from batchjobs.executors import forks
+from batchjobs import forks
 from batchjobs.executors.dask.pickling import dumps
 from batchjobs.executors.event_loop import EventLoop, Task
 from batchjobs.executors.sending import Bindings
-from batchjobs.jobs.failure import Failure
 from batchjobs.jobs.guest import Guest, Reply, Request, refusal
+from batchjobs.model.failure import Failure
 
 Opening = tuple[bytes, str, bytes]
 """The invitation, an id of the scheduler that sends it, and that scheduler's bindings."""

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from batchjobs.model.records import StoredDefinition
-from batchjobs.model.stored_jobs import JobRecord
+from batchjobs.model.stored_jobs import JobRecord, StoredDefinition
 from batchjobs.operations.definitions import Registry
 from batchjobs.operations.documents.masks import with_masks
 from batchjobs.operations.documents.triggers import data_map, write_trigger
 from batchjobs.operations.stored_secrets import redactor
 from batchjobs.settings import Snapshot
 from batchjobs.settings.masking import MASK
-from batchjobs.store import Store, catalog
+from batchjobs.store import Store
+from batchjobs.store.tables import catalog
 
 
 def export(store: Store, registry: Registry, snapshot: Snapshot) -> dict[str, Any]:

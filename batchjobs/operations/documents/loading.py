@@ -5,22 +5,23 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
+from batchjobs.common.wording import did_you_mean
 from batchjobs.errors import BatchJobsError, DocumentError, JobError, ScheduleError
 from batchjobs.jobs.definition import check_key
-from batchjobs.model.records import StoredDefinition
-from batchjobs.model.stored_jobs import JobRecord
+from batchjobs.model.stored_jobs import JobRecord, StoredDefinition
 from batchjobs.operations import job_commands
 from batchjobs.operations.definitions import Registry, define
 from batchjobs.operations.documents import triggers
 from batchjobs.operations.documents.masks import masks_in, restored
 from batchjobs.operations.documents.schema import Document, JobEntry, TriggerEntry
 from batchjobs.operations.lookup import DEFAULT_GROUP
+from batchjobs.scheduling.changes import Changes
 from batchjobs.settings import Snapshot, normal_key
 from batchjobs.settings.masking import MASK
-from batchjobs.store import Store, catalog
-from batchjobs.supervisor.changes import Changes
+from batchjobs.store import Store
+from batchjobs.store.saving import save
+from batchjobs.store.tables import catalog
 from batchjobs.triggers import Position, Trigger
-from batchjobs.triggers.validation import did_you_mean
 
 Check = Callable[[Iterable[tuple[str, str]]], None]
 """Raises SettingsError if a (key, stored definition) could not run."""
@@ -67,7 +68,7 @@ def load(
         names = {*new_jobs, *(name for new in new_triggers for name in new.jobs)}
         loading.apply(catalog.load(tx, names), new_jobs, new_triggers)
         loading.stop_on_faults()
-        loading.changes.write(tx)
+        save(tx, loading.changes)
     return loading.changes
 
 

@@ -21,8 +21,8 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
+from batchjobs.common.wording import did_you_mean
 from batchjobs.errors import DocumentError
-from batchjobs.triggers.validation import did_you_mean
 
 MAX_BYTES = 64 * 2**20
 MAX_ENTRIES = 100_000

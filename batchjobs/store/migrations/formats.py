@@ -4,7 +4,7 @@ from sqlalchemy import Connection, inspect, select
 
 from batchjobs.errors import StoreError
 from batchjobs.store import schema
-from batchjobs.store.backend import DAMAGED, Backend
+from batchjobs.store.backends.backend import DAMAGED, Backend
 
 _FIRST = "version apps nodes jobs triggers own_triggers runs chunks setbacks litter"
 _TABLES = {

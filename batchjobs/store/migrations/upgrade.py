@@ -7,7 +7,7 @@ from sqlalchemy.exc import DBAPIError
 
 from batchjobs.errors import StoreError
 from batchjobs.store import schema
-from batchjobs.store.backend import Backend, no_store
+from batchjobs.store.backends.backend import Backend, no_store
 from batchjobs.store.migrations import additions
 from batchjobs.store.migrations.formats import format_of
 

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 
+from batchjobs.common.sizes import DEEPEST
 from batchjobs.errors import OperationError
 from batchjobs.operations.run_commands import checked_data
-from batchjobs.triggers.sizes import DEEPEST
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _ARGUMENTS_OF_ADD_JOB = {"self", "job", "schedule", "key", "replace"}

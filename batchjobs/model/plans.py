@@ -1,0 +1,127 @@
+"""What the store keeps of a run's plan, and of how far it has come."""
+
+import operator
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from enum import StrEnum
+from typing import NamedTuple
+
+
+@dataclass(slots=True)
+class Progress:
+    """How far a run has come. A checkpoint writes it whole."""
+
+    plan: str | None = None
+    total: int | None = None
+    """Set when the plan is sealed."""
+    resumable: bool = False
+    longest: int = 0
+    """The characters in its longest batch."""
+    cursor: int = 0
+    """Every batch before this one has succeeded, is in `open`, or has a row as a setback."""
+    open: list[int] = field(default_factory=list)
+    succeeded: int = 0
+    dropped: int = 0
+    retried: int = 0
+    counts: dict[str, int | float] = field(default_factory=dict)
+    attempts: int = 0
+    """The attempts that fetch, or `execute`, has used up."""
+    crashes: int = 0
+    """How often the process has died since the run last made progress."""
+    complete: bool = False
+    """Only the closing hooks are left."""
+    failure: str | None = None
+    """Why the run must end as failed before its plan does."""
+    hold_until: datetime | None = None
+    run_time: timedelta = timedelta(0)
+    adopted: bool = False
+    """Under `run-on = "all"`: it was another node's slot."""
+
+    def copy(self) -> "Progress":
+        twin = Progress(*_FIELDS(self))
+        twin.open = self.open.copy()  # the counts are replaced, never altered
+        return twin
+
+    def note_length(self, characters: int) -> None:
+        self.longest = max(self.longest, characters)
+
+    @property
+    def page(self) -> int:
+        """How many of its batches to read at a time."""
+        return max(1, min(500, 4_000_000 // max(self.longest, 1)))
+
+    def is_untouched(self, index: int) -> bool:
+        """Whether nothing is recorded of that batch."""
+        return index >= self.cursor or index in self.open
+
+
+_FIELDS = operator.attrgetter(*Progress.__match_args__)
+
+
+class Chunk(NamedTuple):
+    """Consecutive batches of a plan."""
+
+    first: int
+    texts: list[str]
+    """Each batch as JSON; empty once it has been deleted."""
+    ids: list[str]
+    """The batches' ids if they came from an earlier run, else empty."""
+    marks: list[str]
+    """One for each batch, or none."""
+
+    @property
+    def last(self) -> int:
+        return self.first + len(self.texts) - 1
+
+    def batch(self, plan: str, index: int) -> "PlannedBatch":
+        at = index - self.first
+        batch_id = self.ids[at] if self.ids else f"{plan}-{index}"
+        return PlannedBatch(index, batch_id, self.texts[at], self.marks[at] if self.marks else None)
+
+
+class BatchState(StrEnum):
+    WAITING = "waiting"
+    """At the back of the plan."""
+    IN_PLACE = "in-place"
+    """To be tried again before any other."""
+    DROPPED = "dropped"
+
+
+class Verdict(StrEnum):
+    SUCCESS = "success"
+    ON_ACTOR = "uncommitted"
+    """A success whose work may lie on its actor, and go with it."""
+    DROP = "drop"
+
+
+@dataclass(slots=True)
+class PlannedBatch:
+    """One batch of a plan. It gets a row of its own, as a setback, once an attempt has failed."""
+
+    index: int
+    id: str
+    text: str
+    mark: str | None = None
+    state: BatchState | None = None
+    attempts: int = 0
+    """The attempts that it has used up."""
+    failed_at: datetime | None = None
+    after: timedelta | None = None
+    """The delay that the job asked for, in place of the backoff."""
+    due: datetime | None = None
+    error: str | None = None
+    traceback: str | None = None
+    verdict: Verdict | None = None
+    """Set while only its commit is left."""
+    commit_attempts: int = 0
+
+
+class Checkpoint(NamedTuple):
+    """One write of a run's progress."""
+
+    progress: Progress
+    setbacks: dict[int, PlannedBatch | None]
+    """By index: the batch's row, or None if that is to go."""
+    chunk: Chunk | None = None
+    discard: str | None = None
+    """A plan that the run has given up."""

@@ -1,0 +1,1 @@
+"""The rules, and every change to a run or a trigger. All of it is pure."""

@@ -1,0 +1,96 @@
+"""The pure rules: may work go ahead, and may a run join or start beside others."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from batchjobs.model.info import RunState
+from batchjobs.model.reasons import Reason
+from batchjobs.model.records import RunRecord
+from batchjobs.model.stored_jobs import JobRecord, TriggerRecord
+from batchjobs.scheduling.barriers import Barrier
+
+BUSY = (Reason.OVERLAP, Reason.QUEUE_FULL)
+UNPUBLISHED = "its new schedule is being stored"
+
+
+class Conditions(NamedTuple):
+    """What bears on a job besides its own record."""
+
+    do_process: bool
+    all_paused: bool = False
+    standby: bool = False
+    unsettled: str | None = None
+    """Why the job's settings are not yet fit to start a run on."""
+    barrier: Barrier | None = None
+    others_run: bool = False
+    """Another node has the job switched on, and a skip would rob it of the slot."""
+
+
+class Verdict(NamedTuple):
+    action: Literal["go", "hold", "skip"]
+    reason: str | None = None
+
+
+GO = Verdict("go")
+
+
+def verdict(conditions: Conditions, job: JobRecord, subject: TriggerRecord | RunRecord) -> Verdict:
+    """Go, hold or skip, for a trigger's slots or for a run.
+
+    Held slots stay unclaimed, and meet the misfire rule when the hold ends.
+    """
+    is_run = isinstance(subject, RunRecord)
+    is_running = isinstance(subject, RunRecord) and subject.state == "running"
+    if conditions.standby and not is_running:
+        return Verdict("hold", "the scheduler is in standby")
+    if conditions.unsettled and not is_running:
+        return Verdict("hold", conditions.unsettled)
+    if subject.unreadable and not is_running:
+        return Verdict("hold", subject.unreadable)
+    if barrier := conditions.barrier:  # before the pauses, whose slots would be caught up
+        return Verdict("skip" if barrier.skips and not is_run else "hold", barrier.reason)
+    if conditions.all_paused:
+        return Verdict("hold", "everything is paused")
+    if subject.paused or (job.paused and not is_run):
+        return Verdict("hold", "it is paused")
+    if job.cancelled and not is_run:
+        return Verdict("skip", Reason.CANCELLED)
+    if not conditions.do_process:
+        is_left = conditions.others_run and not job.everywhere
+        return Verdict("hold" if is_run or is_left else "skip", Reason.SWITCHED_OFF)
+    return GO
+
+
+def refusal(job: JobRecord, run: RunRecord) -> str | None:
+    """Why the dedup strategy turns a new run away, if it does."""
+    if run.in_order or job.dedup == "replace":
+        return None
+    if job.dedup == "drop":
+        return Reason.OVERLAP if rivals(job, run) else None
+    return Reason.QUEUE_FULL if len(rivals(job, run)) >= job.max_unfinished else None
+
+
+def rivals(job: JobRecord, run: RunRecord) -> list[RunRecord]:
+    """The runs that a new one is held against. Under `run-on = "all"`, no other node's."""
+    if not job.everywhere:
+        return job.runs
+    if run.trigger is None:
+        return [other for other in job.runs if other.trigger is None]
+    return [other for other in job.runs if _is_own(job, other)]
+
+
+def _is_own(job: JobRecord, run: RunRecord) -> bool:
+    return run.node == job.seen_by and not run.progress.adopted
+
+
+def startable(job: JobRecord) -> Iterator[RunRecord]:
+    """The waiting runs that need not wait for another."""
+    if job.dedup != "run-concurrent":
+        if job.runs and RunState.RUNNING not in [run.state for run in job.runs]:
+            yield min(job.runs, key=lambda r: not _is_own(job, r)) if job.seen_by else job.runs[0]
+        return
+    in_order_ahead = False
+    for run in job.runs:
+        if run.state is not RunState.RUNNING and not (run.in_order and in_order_ahead):
+            yield run
+        in_order_ahead = in_order_ahead or run.in_order

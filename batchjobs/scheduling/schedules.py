@@ -1,0 +1,89 @@
+"""From a job's code and settings to its stored record and triggers."""
+
+import dataclasses
+from collections.abc import Iterator
+from datetime import datetime
+
+from batchjobs.errors import ScheduleError
+from batchjobs.jobs.definition import JobDefinition
+from batchjobs.model.failure import storable
+from batchjobs.model.stored_jobs import JobRecord, TriggerRecord
+from batchjobs.settings import JobConfig, Snapshot
+from batchjobs.triggers import Calendar, Position, Trigger, place, trigger_to_json, zone_named
+
+
+def stored_part(config: JobConfig) -> object:
+    """All of a job's settings that `publish` writes."""
+    about = config.settings.description, config.settings.durable, config.settings.run_on
+    return config.triggers, config.dedup, config.max_queued, about
+
+
+def described(job: JobRecord, definition: JobDefinition, snapshot: Snapshot) -> JobRecord:
+    config, framework = snapshot.jobs[job.job], snapshot.framework
+    dedup = config.dedup
+    if dedup == "run-concurrent" and framework.concurrent_execution_disallowed:
+        dedup = "enqueue"
+    at_once = framework.max_concurrent_runs if dedup == "run-concurrent" else 1
+    zones = [trigger.zone for trigger in config.triggers.values()]
+    return JobRecord(
+        job=job.job,
+        key=definition.declared.key,
+        description=config.settings.description and storable(config.settings.description),
+        zone=zones[0] if zones else zone_named(framework.time_zone),
+        dedup=dedup,
+        max_unfinished=at_once + config.max_queued,
+        code=job.code if definition.stored else definition.path,
+        definition=definition.stored,
+        transient=definition.added and not config.settings.durable,
+        everywhere=config.settings.run_on == "all",
+        author=job.author,
+        paused=job.paused,
+        cancelled=job.cancelled,
+        triggers=job.triggers,
+        runs=job.runs,
+    )
+
+
+def rescheduled(
+    job: JobRecord, config: JobConfig, snapshot: Snapshot, now: datetime
+) -> Iterator[TriggerRecord]:
+    for name, trigger in config.triggers.items():
+        if record := reschedule(job, name, trigger, now):
+            record.added, record.data = False, {}
+            yield record
+    for name, record in job.triggers.items():
+        if record.spec is None or name in config.triggers:
+            continue
+        if not record.added:
+            yield record.retire()
+        elif (stored := _readable(record)) and isinstance(stored.calendar, Calendar):
+            current = stored.resolved(snapshot.framework.time_zone, snapshot.calendars)
+            if reschedule(job, name, current, now):
+                yield record
+
+
+def reschedule(
+    job: JobRecord, name: str, trigger: Trigger, now: datetime, exported: Position | None = None
+) -> TriggerRecord | None:
+    """The trigger's new record, or None if the stored one is already right."""
+    spec, record = trigger_to_json(trigger), job.triggers.get(name)
+    if record is None:
+        position = place(trigger, now, exported)
+        if exported and (most := trigger.most_slots) is not None:
+            upcoming = position.next_slot if exported.fired < most else None
+            position = position._replace(next_slot=upcoming, fired=exported.fired)
+        record = job.triggers[name] = TriggerRecord(job.job, name, spec, position)
+    elif record.spec == spec:
+        return None
+    else:
+        removed = _readable(dataclasses.replace(record, spec=record.removed_spec))
+        record.position = place(trigger, now, record.position, _readable(record), removed)
+        record.spec = spec
+    return record
+
+
+def _readable(record: TriggerRecord) -> Trigger | None:
+    try:
+        return record.trigger if record.spec else None
+    except ScheduleError:  # a newer release wrote it
+        return None

@@ -1,0 +1,1 @@
+"""The formats that need a parser of their own."""

@@ -1,0 +1,1 @@
+"""Noticing changes, and making the next snapshot of them."""

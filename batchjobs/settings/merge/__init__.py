@@ -1,0 +1,1 @@
+"""From layers to each job's validated settings."""

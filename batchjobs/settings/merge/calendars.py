@@ -1,0 +1,36 @@
+"""The tables under `scheduledjobs.calendars`."""
+
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+
+from batchjobs.common.wording import unquoted
+from batchjobs.settings.layers import CALENDARS, Part
+from batchjobs.settings.merge.merging import Table
+from batchjobs.settings.merge.shapes import Name, Shape
+from batchjobs.triggers import Calendar
+from batchjobs.triggers.value import InvalidTriggerError
+
+_SHAPE = Shape(dict[Name, Calendar])
+
+
+def merge_calendars(parts: Sequence[Part]) -> Table:
+    return Table(CALENDARS, _SHAPE, parts)
+
+
+def build_calendars(table: Table) -> Mapping[str, Calendar]:
+    """By normal name. One that is wrong is left out, with the reasons in `table.faults`."""
+    calendars = {}
+    for name, fields in table.values.items():
+        if isinstance(fields, Calendar):
+            fields = fields.model_dump(exclude={"name"})
+        if not isinstance(fields, dict):
+            table.refuse((name,), f"should be a table, not {unquoted(fields)}")
+        elif "name" in fields:
+            table.refuse((name, "name"), f"is not a known key; this calendar is named {name!r}")
+        else:
+            try:
+                calendars[name] = Calendar(name, **fields)
+            except InvalidTriggerError as error:
+                for path, message in error.problems:
+                    table.refuse((name, *path), message)
+    return MappingProxyType(calendars)

@@ -1,0 +1,158 @@
+"""A job's triggers: those in its code, under its `schedule` and `triggers.<name>` tables."""
+
+from collections.abc import Mapping, Sequence
+from itertools import count
+from typing import Any
+
+from batchjobs.common.wording import normal_key, shown, unquoted
+from batchjobs.errors import ScheduleError
+from batchjobs.settings.layers import CODE, DEFAULTS
+from batchjobs.settings.merge.merging import KeyPath, Table
+from batchjobs.settings.models import Overlap
+from batchjobs.triggers import Calendar, Trigger
+from batchjobs.triggers.kinds import KIND_KEYS, foreign_fields, kind_of, trigger_from_fields
+from batchjobs.triggers.value import InvalidTriggerError
+
+SCHEDULE = "schedule"
+TRIGGERS = "triggers"
+
+_Fields = dict[str, Any]
+_OVERLAP_KEYS = tuple(Overlap.model_fields)
+_USUAL_OVERLAP = Overlap()
+_INHERITED = {*Trigger.model_fields, "cron_dialect"}
+
+
+def build_overlap(table: Table) -> Overlap | None:
+    schedule = _table_at(table, (SCHEDULE,), table.values.get(SCHEDULE))
+    values = {key: schedule[key] for key in _OVERLAP_KEYS if key in schedule}
+    return table.validate(Overlap, values, (SCHEDULE,)) if values else _USUAL_OVERLAP
+
+
+def build_triggers(
+    table: Table,
+    in_code: Sequence[Trigger],
+    time_zone: str,
+    calendars: Mapping[str, Calendar],
+    *,
+    was_stored: bool,
+) -> dict[str, Trigger]:
+    """By each trigger's key."""
+    triggers: dict[str, Trigger] = {}
+    for name, fields in _drafts(table, in_code).items():
+        if trigger := _build(table, name, fields, time_zone, calendars, was_stored):
+            if (key := trigger.key or name) in triggers:
+                table.refuse((TRIGGERS, name), f"is the second trigger named {key!r}")
+            triggers[key] = trigger
+    return triggers
+
+
+def _drafts(table: Table, in_code: Sequence[Trigger]) -> Mapping[str, _Fields | Trigger]:
+    """The fields of each trigger; or if no table has a say, the code's triggers themselves."""
+    coded = _name_triggers(table, in_code)
+    schedule = _table_at(table, (SCHEDULE,), table.values.get(SCHEDULE))
+    schedule = {key: value for key, value in schedule.items() if key not in _OVERLAP_KEYS}
+    defaults = {key for key in schedule if _is_default(table, key)}
+    named = _table_at(table, (TRIGGERS,), table.values.get(TRIGGERS))
+    if not (schedule or named):
+        return coded
+    below = {n: t.model_dump(exclude={"name"}, exclude_defaults=True) for n, t in coded.items()}
+    if len(below) != 1 and kind_of(schedule):
+        below = {SCHEDULE: {}}  # lists replace
+    elif not below and (own := [key for key in schedule if key not in defaults]):
+        table.refuse((SCHEDULE, own[0]), f"has no effect without {KIND_KEYS}")
+    drafts = {}
+    for name, fields in below.items():
+        # A default anchor is for the jobs that have an interval, and so on.
+        unsuited = set() if kind_of(schedule) else defaults & foreign_fields(fields)
+        drafts[name] = _change(fields, {k: v for k, v in schedule.items() if k not in unsuited})
+
+    for name, values in named.items():
+        if name not in drafts:
+            drafts[name] = {key: schedule[key] for key in defaults & _INHERITED}
+        drafts[name] = _change(drafts[name], _table_at(table, (TRIGGERS, name), values))
+    return drafts
+
+
+def _build(
+    table: Table,
+    name: str,
+    draft: _Fields | Trigger,
+    time_zone: str,
+    calendars: Mapping[str, Calendar],
+    was_stored: bool,
+) -> Trigger | None:
+    def refuse(keys: KeyPath, message: str) -> None:
+        own = (TRIGGERS, name, *keys)
+        table.refuse(own if not keys or table.part_behind(own) else (SCHEDULE, *keys), message)
+
+    fields = {} if isinstance(draft, Trigger) else draft
+    if "name" in fields:
+        refuse(("name",), f"is not a known key; a trigger is named as {TRIGGERS}.<name>")
+        return None
+    prefix, _, short_name = name.rpartition("/")
+    group = fields.get("group") or prefix or None
+    names = {"name": short_name, "group": normal_key(group) if isinstance(group, str) else group}
+    blamed = "calendar"
+    try:
+        if isinstance(draft, Trigger):
+            trigger = draft.resolved(time_zone, calendars, **names)
+        else:
+            part = table.part_behind((TRIGGERS, name, "cron")) or table.part_behind(
+                (SCHEDULE, "cron")
+            )
+            was_stored = was_stored and part is not None and part.source == CODE
+            trigger = trigger_from_fields(fields | names, was_stored=was_stored)
+            trigger = trigger.resolved(time_zone, calendars)
+        blamed = trigger.kind
+        trigger.check_can_fire()
+        return trigger
+    except InvalidTriggerError as error:
+        for path, message in error.problems:
+            refuse(path, message)
+    except ScheduleError as error:
+        refuse((blamed,), str(error))
+    return None
+
+
+def _name_triggers(table: Table, in_code: Sequence[Trigger]) -> dict[str, Trigger]:
+    """Unnamed triggers are numbered, so adding one to the end of a list renames no other."""
+    spare_names = (SCHEDULE if n == 1 else f"{SCHEDULE}-{n}" for n in count(1))
+    named: dict[str, Trigger] = {}
+    for trigger in in_code:
+        if not isinstance(trigger, Trigger):
+            rule = 'in the job\'s code should be a trigger, such as Interval("5 minutes")'
+            table.refuse((SCHEDULE,), f"{rule}, not {shown(trigger)}")
+            continue
+        name = normal_key(trigger.name) if trigger.name else next(spare_names)
+        name = f"{normal_key(trigger.group)}/{name}" if trigger.group else name
+        if name in named:
+            table.refuse((SCHEDULE,), f"in the job's code has two triggers named {name!r}")
+        named[name] = trigger
+    return named
+
+
+def _change(fields: _Fields, changes: _Fields) -> _Fields:
+    """Another kind of schedule replaces the one below."""
+    replaced = foreign_fields(changes)
+    return _overlay({k: v for k, v in fields.items() if k not in replaced}, changes)
+
+
+def _overlay(low: Mapping[str, Any], high: Mapping[str, Any]) -> _Fields:
+    merged = dict(low)
+    for key, value in high.items():
+        both_tables = isinstance(value, dict) and isinstance(low.get(key), dict)
+        merged[key] = _overlay(low[key], value) if both_tables else value
+    return merged
+
+
+def _table_at(table: Table, path: KeyPath, value: object) -> _Fields:
+    if isinstance(value, dict):
+        return value
+    if value is not None:
+        table.refuse(path, f"should be a table, not {unquoted(value)}")
+    return {}
+
+
+def _is_default(table: Table, key: str) -> bool:
+    part = table.part_behind((SCHEDULE, key))
+    return part is None or part.section == DEFAULTS

@@ -1,0 +1,119 @@
+"""Where one job stands after a change: on its new settings, or on its last good ones."""
+
+import dataclasses
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from batchjobs.settings.layers import Part, Report
+from batchjobs.settings.masking import Secrets
+from batchjobs.settings.merge.jobs import PLAIN, Declared, JobConfig, merge_job, validate_job
+from batchjobs.settings.merge.merging import Table
+from batchjobs.settings.merge.shapes import UNTYPED
+from batchjobs.settings.merge.switch import as_flag, read_switch
+from batchjobs.settings.models import JobSettings, Overlap
+from batchjobs.triggers import Calendar
+
+_STAND_IN = JobConfig(JobSettings(), {}, Overlap().job_dedup_strategy, Overlap().max_queued)
+# Shared by the jobs that no layer speaks of, of which there may be thousands.
+_NO_REPORT, _NO_TABLE = Report(), Table("", UNTYPED, ())
+_NEVER_SECRET = JobSettings.model_fields.keys() - {"data"}
+_LACK = re.compile("is required|is not a calendar in the settings|has no effect without")
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    job: Declared
+    parts: Sequence[Part]
+    """As last judged, good or bad."""
+    report: Report
+    """On those parts."""
+    good: JobConfig | None
+    """The last that had no fault, if there has been one."""
+    table: Table
+    """Behind `good`."""
+    config: JobConfig
+    """What is in force."""
+    held_by: str | None = None
+    """The source of a `do-process = false` that is in force although its neighbours are not."""
+    is_wary: bool = False
+    """A switch has been garbled ever since Consul was first read, so its last value is unknown."""
+    suspect: str | None = None
+    """The source of such a switch, if it holds the job."""
+
+    @property
+    def only_lacks_values(self) -> bool:
+        """Nothing is wrong that a higher layer could not add."""
+        return all(_LACK.search(fault.message) for fault in self.report.faults)
+
+
+@dataclass(frozen=True)
+class Judge:
+    time_zone: str
+    calendars: Mapping[str, Calendar]
+    secrets: Secrets
+
+    def admit(self, job: Declared, parts: Sequence[Part]) -> Standing:
+        """A new job has no earlier settings to keep, so it falls back on the local layers."""
+        local = [part for part in parts if not part.is_remote]
+        standing = self.judge(job, local, None)
+        if len(local) == len(parts):
+            return standing
+        return self.judge(job, parts, standing, is_first=True)
+
+    def judge(
+        self,
+        job: Declared,
+        parts: Sequence[Part],
+        was: Standing | None,
+        *,
+        in_doubt: bool = False,
+        is_first: bool = False,
+    ) -> Standing:
+        """`in_doubt` says that a source of the job's is at fault, so `parts` may not be all.
+
+        `is_first` says that `was` knows nothing of Consul.
+        """
+        table = merge_job(job, parts)
+        good = validate_job(job, table, self.time_zone, self.calendars)
+        self._find_secrets(job, table, good)
+        if good and was is None and not table.parts:
+            return Standing(job, (), _NO_REPORT, good, _NO_TABLE, good)
+        report, held_by = Report(table.faults, table.notes), None
+        off_by, garbled_by = read_switch(table.switches)
+        is_garbled = any(as_flag(value) is None for _, value in table.switches)
+        is_wary = is_garbled and (is_first or was is None or was.is_wary)
+        suspect = garbled_by if is_wary else None
+        if good is None or in_doubt:
+            held_by = off_by
+            if was and (in_doubt or garbled_by):
+                held_by = held_by or was.held_by
+            good, table = (was.good, was.table) if was else (None, table)
+        config = good or _STAND_IN
+        if held_by := held_by or suspect:
+            held = config.settings.model_copy(update={"do_process": False})
+            config = dataclasses.replace(config, settings=held)
+        if was and _alike(was.config, config):
+            config = was.config  # others tell a change by identity
+        if was and in_doubt:
+            parts, report = was.parts, was.report
+        return Standing(job, parts, report, good, table, config, held_by, is_wary, suspect)
+
+    def _find_secrets(self, job: Declared, table: Table, config: JobConfig | None) -> None:
+        """Those that no layer shows: secret by a field's type, or given in the job's code."""
+        for value in table.secrets:
+            self.secrets.find(value, is_secret=True)
+        if job.settings:
+            self.secrets.find(job.settings)
+        if config:
+            for trigger in config.triggers.values():
+                self.secrets.find(trigger.data or None)
+        if config and config.settings is not PLAIN:
+            fields = vars(config.settings)
+            for name in fields.keys() - _NEVER_SECRET:
+                self.secrets.find({name: fields[name]} if fields[name] else None)
+
+
+def _alike(one: JobConfig, other: JobConfig) -> bool:
+    """A default that is spelled out can mean more, as `recover = "resume"` does."""
+    return one == other and one.settings.model_fields_set == other.settings.model_fields_set

@@ -1,0 +1,1 @@
+"""The one reading of what jobs and nodes are doing, and of what is a problem."""

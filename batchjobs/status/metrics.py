@@ -1,0 +1,177 @@
+"""Prometheus metrics, made at each scrape.
+
+Histograms are for the whole application: one for each of 10,000 jobs would take seconds to scrape.
+"""
+
+import contextlib
+import itertools
+import threading
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from prometheus_client import REGISTRY, CollectorRegistry, Metric
+from prometheus_client.registry import Collector
+from prometheus_client.samples import Sample
+from prometheus_client.utils import floatToGoString
+
+from batchjobs.errors import StoreError
+from batchjobs.monitoring.tally import Spread, Tally
+from batchjobs.store import Store
+from batchjobs.store.tables import catalog, leases, overview
+
+FAMILIES = {
+    "runs": ("counter", "Runs that ended on this node, by outcome."),
+    "skips": ("counter", "Slots and requests that were skipped, by reason."),
+    "batches": ("counter", "Batches that were settled on this node, by outcome."),
+    "retries": ("counter", "Retries of a batch, a commit, a fetch or a plain job."),
+    "run_duration_seconds": ("histogram", "Run time of finished runs."),
+    "lateness_seconds": ("histogram", "From a slot to the start of its run."),
+    "last_run_duration_seconds": ("gauge", "Run time of the job's last run on this node."),
+    "progress_ratio": ("gauge", "The settled share of the plans in progress on this node."),
+    "running": ("gauge", "Runs in progress on this node."),
+    "queued": ("gauge", "Runs that wait to start or resume, on any node."),
+    "last_success_timestamp_seconds": ("gauge", "When the job last succeeded."),
+    "next_run_timestamp_seconds": ("gauge", "The job's next slot, unless it is paused."),
+    "healthy": ("gauge", "1 if health() finds no problem."),
+    "leader": ("gauge", "1 if this node is the elected leader. Absent without an election."),
+    "active": ("gauge", "1 if this node's datacenter is the active one. Absent without one."),
+    "settings_reloads": ("counter", "Changes of settings, by whether all of one was applied."),
+}
+
+Labels = tuple[tuple[str, str], ...]
+Reading = tuple[str, str, Labels, float]
+"""A family, the suffix of the sample's name, its labels and its value."""
+
+
+class Source(NamedTuple):
+    """One scheduler."""
+
+    tally: Tally
+    store: Store
+    is_healthy: Callable[[], bool]
+    is_leader: Callable[[], bool | None]
+    is_active: Callable[[], bool | None]
+
+
+class _Collector(Collector):
+    """One for each registry, which would refuse a second scheduler's use of the same names."""
+
+    def __init__(self) -> None:
+        self.sources: list[Source] = []
+
+    def describe(self) -> list[Metric]:
+        return [Metric(f"batchjobs_{name}", text, kind) for name, (kind, text) in FAMILIES.items()]
+
+    def collect(self) -> list[Metric]:
+        families = dict(zip(FAMILIES, self.describe(), strict=True))
+        values: dict[tuple[str, str, Labels], float] = {}
+        for source in list(self.sources):
+            app = (("application", source.store.app),)
+            for family, suffix, labels, value in itertools.chain(_here(source), _stored(source)):
+                series = family, suffix, app + labels
+                if series in values:  # two schedulers of one application, or two kinds of success
+                    value = value + values[series] if suffix else max(value, values[series])
+                values[series] = value
+        for (family, suffix, labels), value in values.items():
+            metric = families[family]
+            metric.samples.append(Sample(metric.name + suffix, dict(labels), value))
+        return list(families.values())
+
+
+_collectors: WeakKeyDictionary[CollectorRegistry, _Collector] = WeakKeyDictionary()
+_lock = threading.Lock()
+
+
+def publish(source: Source, registry: CollectorRegistry | None) -> Callable[[], None]:
+    """Returns the function that withdraws it."""
+    target = REGISTRY if registry is None else registry
+    with _lock:
+        collector = _collectors.setdefault(target, _Collector())
+        if not collector.sources:
+            target.register(collector)
+        collector.sources.append(source)
+
+    def withdraw() -> None:
+        with _lock:
+            collector.sources.remove(source)
+            if not collector.sources:
+                target.unregister(collector)
+
+    return withdraw
+
+
+def _job(key: str, *more: tuple[str, str]) -> Labels:
+    return (("key", key), *more)  # not "job", which Prometheus gives to the scrape's target
+
+
+def _here(source: Source) -> list[Reading]:
+    with source.tally.lock:
+        readings = list(_tallied(source.tally))
+    readings.append(("healthy", "", (), source.is_healthy()))
+    if (is_leader := source.is_leader()) is not None:
+        readings.append(("leader", "", (), is_leader))
+    if (is_active := source.is_active()) is not None:
+        readings.append(("active", "", (), is_active))
+    return readings
+
+
+def _tallied(tally: Tally) -> Iterator[Reading]:
+    for (key, outcome), count in tally.runs.items():
+        yield "runs", "_total", _job(key, ("outcome", str(outcome))), count
+    for (key, reason), count in tally.skips.items():
+        yield "skips", "_total", _job(key, ("reason", reason)), count
+    for (key, outcome), count in tally.batches().items():
+        if outcome == "retried":
+            yield "retries", "_total", _job(key), count
+        else:
+            yield "batches", "_total", _job(key, ("outcome", outcome)), count
+    for key, seconds in tally.last_duration.items():
+        yield "last_run_duration_seconds", "", _job(key), seconds
+    for key, at in tally.last_success.items():
+        yield "last_success_timestamp_seconds", "", _job(key), at.timestamp()
+    for outcome in ("applied", "refused"):
+        yield "settings_reloads", "_total", (("outcome", outcome),), tally.settings[outcome]
+    yield from _histogram("run_duration_seconds", tally.durations)
+    yield from _histogram("lateness_seconds", tally.lateness)
+    yield from _in_progress(tally)
+
+
+def _in_progress(tally: Tally) -> Iterator[Reading]:
+    sums: dict[str, tuple[int, int, int]] = {}
+    for run, _ in tally.live.values():
+        (count, done, total), progress = sums.get(run.key, (0, 0, 0)), run.progress
+        done += progress.succeeded + progress.dropped
+        sums[run.key] = count + 1, done, total + (progress.total or 0)
+    for key, (count, done, total) in sums.items():
+        yield "running", "", _job(key), count
+        if total:
+            yield "progress_ratio", "", _job(key), done / total
+
+
+def _histogram(family: str, spread: Spread) -> Iterator[Reading]:
+    bounds = map(floatToGoString, (*spread.bounds, float("inf")))
+    for bound, count in zip(bounds, itertools.accumulate(spread.counts), strict=True):
+        yield family, "_bucket", (("le", bound),), count
+    yield family, "_count", (), sum(spread.counts)
+    yield family, "_sum", (), spread.sum
+
+
+def _stored(source: Source) -> Iterator[Reading]:
+    """Left out while the store is down, so that the scrape can still report that."""
+    if source.store.trouble:
+        return
+    with contextlib.suppress(StoreError):
+        with source.store.read() as tx:
+            jobs, all_paused = overview.all_jobs(tx, last_runs=False), catalog.app_state(tx)[1]
+            slots, unfinished = overview.slots(tx), overview.unfinished(tx)
+            offered = set().union(*leases.live_offers(tx, source.store.backend))
+        for job, key, paused, cancelled in jobs:
+            upcoming, success = slots.get(job, (None, None))
+            is_orphaned = offered and job not in offered
+            if upcoming and not (paused or cancelled or all_paused or is_orphaned):
+                yield "next_run_timestamp_seconds", "", _job(key), upcoming / 1e6
+            if success:
+                yield "last_success_timestamp_seconds", "", _job(key), success / 1e6
+            if job in unfinished:
+                yield "queued", "", _job(key), unfinished[job][1]

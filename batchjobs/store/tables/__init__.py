@@ -1,0 +1,1 @@
+"""The statements of each subject, as functions of a transaction."""

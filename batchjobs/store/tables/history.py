@@ -1,0 +1,148 @@
+"""Deletes what is no longer needed, a bounded piece in each transaction."""
+
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator
+from datetime import datetime
+
+from sqlalchemy import bindparam, delete, func, or_, select
+
+from batchjobs.model.info import RunState
+from batchjobs.model.plans import Progress
+from batchjobs.store.bulk import upsert
+from batchjobs.store.database import Store
+from batchjobs.store.schema import litter as litter_table
+from batchjobs.store.schema import runs
+from batchjobs.store.sql import Transaction, among, listed, matching, micros
+from batchjobs.store.tables import catalog, plans
+from batchjobs.store.tables.runs import dump_progress, load_progress
+
+_PIECE = 500
+
+_ADD_LITTER = upsert(litter_table, ["app", "plan"], ["progress"])
+_LITTER = (
+    select(litter_table.c.plan, litter_table.c.progress)
+    .where(*matching(litter_table, "app"))
+    .limit(_PIECE)
+)
+_CLEAR_LITTER = delete(litter_table).where(
+    *matching(litter_table, "app", "plan"),
+    func.coalesce(litter_table.c.progress, "") == bindparam("progress"),
+)
+
+_OF_JOB = matching(runs, "app", "job")
+_OWN_QUOTA = (RunState.FAILED, RunState.CANCELLED)
+_CROWDED = (
+    select(runs.c.job)
+    .where(*matching(runs, "app"), among(runs.c.job, "jobs"))
+    .group_by(runs.c.job)
+    .having(or_(func.count() > bindparam("quota"), func.min(runs.c.ended_at) < bindparam("oldest")))
+)
+_HISTORY = (
+    select(*runs.c["id", "state", "ended_at", "started_at", "retried_by", "seq"])
+    .where(*_OF_JOB, runs.c.seq < bindparam("before"))
+    .order_by(runs.c.seq.desc())
+    .limit(10 * _PIECE)
+)
+_BEING_RETRIED = select(runs.c.retry_of).where(
+    *_OF_JOB,
+    runs.c.retry_of.is_not(None),
+    runs.c.retried_by.is_(None),
+    runs.c.state != RunState.SUCCEEDED.value,
+    runs.c.state != RunState.SKIPPED.value,
+)
+"""A retry that ended early has yet to copy their batches."""
+_PROGRESS = select(runs.c.progress).where(among(runs.c.id, "ids"))
+_DELETE_RUNS = delete(runs).where(among(runs.c.id, "ids"))
+
+
+def litter(tx: Transaction, plans_done: Iterable[tuple[str, Progress | None]]) -> None:
+    """Mark plans for `sweep`: what their progress says has succeeded, or with None, all of them."""
+    rows = [{"plan": plan, "progress": done and dump_progress(done)} for plan, done in plans_done]
+    tx.run_many(_ADD_LITTER, rows)
+
+
+def sweep(store: Store) -> Iterator[None]:
+    """Delete the litter. Yields after each transaction."""
+    while True:
+        with store.read() as tx:
+            marked = tx.rows(_LITTER)
+        if not marked:
+            return
+        for plan, text in marked:
+            start: int | None = 0
+            while start is not None:
+                with store.write(exclusive=False) as tx:
+                    start = _sweep_piece(tx, plan, text and load_progress(text), start)
+                    if start is None:
+                        tx.run(_CLEAR_LITTER, plan=plan, progress=text or "")
+                yield
+
+
+def _sweep_piece(tx: Transaction, plan: str, progress: Progress | None, start: int) -> int | None:
+    """Returns where to go on, or None at the end."""
+    chunk = plans.chunk_from(tx, plan, start)
+    if chunk is not None and (progress is None or chunk.first < progress.cursor):
+        texts = enumerate(chunk.texts, chunk.first)
+        kept = [text if progress.is_untouched(i) else "" for i, text in texts] if progress else []
+        if any(kept):
+            plans.save_chunk(tx, plan, chunk._replace(texts=kept))
+        else:
+            plans.delete_chunk(tx, plan, chunk)
+        return chunk.last + 1
+    return start if progress is None and plans.delete_some_setbacks(tx, plan) else None
+
+
+def prune(
+    store: Store,
+    jobs: list[str],
+    removed: Container[str],
+    held: Container[str],
+    quota: int,
+    oldest: datetime,
+) -> Iterator[None]:
+    """Delete the jobs' old runs, but for those that are `held`. Yields after each transaction."""
+    limit = micros(oldest)
+    assert limit is not None
+    for at in range(0, len(jobs), _PIECE):
+        with store.read() as tx:
+            crowded = tx.rows(
+                _CROWDED, jobs=listed(jobs[at : at + _PIECE]), quota=quota, oldest=limit
+            )
+        for (job,) in crowded:
+            for ids in _surplus(store, job, quota, limit, is_removed=job in removed):
+                with store.write() as tx:
+                    spared = {run_id for (run_id,) in tx.rows(_BEING_RETRIED, job=job)}
+                    gone = listed(each for each in ids if each not in spared and each not in held)
+                    left = [load_progress(text) for (text,) in tx.many_rows(_PROGRESS, ids=gone)]
+                    tx.run(_DELETE_RUNS, ids=gone)
+                    litter(tx, [(p.plan, None) for p in left if p.plan and p.succeeded != p.total])
+                yield
+        if gone_jobs := [job for job in jobs[at : at + _PIECE] if job in removed]:
+            with store.write() as tx:
+                catalog.forget_removed(tx, gone_jobs)
+
+
+def _surplus(
+    store: Store, job: str, quota: int, oldest: int, *, is_removed: bool
+) -> Iterator[list[str]]:
+    """Runs that can be retried have their own quotas and no age. The last to start stays."""
+    seen: Counter[str] = Counter()
+    before, last_run_found = 2**62, is_removed
+    while True:
+        with store.read() as tx:
+            page = tx.rows(_HISTORY, job=job, before=before)
+        if not page:
+            return
+        surplus = []
+        for run_id, state, ended_at, started_at, retried_by, _ in page:
+            is_last_run = started_at is not None and not last_run_found
+            last_run_found = last_run_found or is_last_run
+            if ended_at is not None:
+                kind = state if state in _OWN_QUOTA else "other"
+                seen[kind] += 1
+                is_owed = kind != "other" and retried_by is None and not is_removed
+                if (seen[kind] > quota or (ended_at < oldest and not is_owed)) and not is_last_run:
+                    surplus.append(run_id)
+        before = page[-1][-1]
+        for at in range(0, len(surplus), _PIECE):
+            yield surplus[at : at + _PIECE]

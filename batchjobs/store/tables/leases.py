@@ -1,0 +1,105 @@
+"""Leases. A node has one for all its runs; a run's token says whose it is now.
+
+The database's clock alone judges expiry. An expired lease only permits a takeover, which raises
+the run's token; until then its owner may renew and go on.
+"""
+
+import json
+from collections.abc import Collection, Mapping
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from sqlalchemy import BigInteger, bindparam, delete, select, update
+
+from batchjobs.common.spans import TICK
+from batchjobs.store.backends.backend import Backend
+from batchjobs.store.bulk import upsert
+from batchjobs.store.damage import Reading
+from batchjobs.store.schema import nodes, own_triggers
+from batchjobs.store.sql import DatabaseNow, Transaction, instant, matching
+
+
+class Peer(NamedTuple):
+    id: str
+    expired: bool
+    revision: int
+    """Of its offer."""
+    datacenter: str | None
+    joined: int | None
+    """None for a node of format 1."""
+
+
+_OFFER = upsert(nodes, ["app", "id"], ["jobs", "revision"])
+_RENEW = (
+    update(nodes)
+    .where(*matching(nodes, "app", "id"))
+    .values(expires_at=DatabaseNow() + bindparam("lease", type_=BigInteger))
+)
+_TELL = update(nodes).where(*matching(nodes, "app", "id")).values(problems=bindparam("problems"))
+_PROBLEMS = select(nodes.c.id, nodes.c.problems).where(*matching(nodes, "app"))
+_PEERS = select(
+    nodes.c.id, nodes.c.expires_at < DatabaseNow(), *nodes.c["revision", "datacenter", "joined"]
+).where(*matching(nodes, "app"))
+_OFFERS = select(nodes.c.id, nodes.c.jobs).where(*matching(nodes, "app"))
+_REMOVE = delete(nodes).where(*matching(nodes, "app", "id"))
+_REMOVE_TRIGGERS = delete(own_triggers).where(*matching(own_triggers, "app", "node"))
+_NOW = select(DatabaseNow())
+
+
+def offer(
+    tx: Transaction,
+    node: str,
+    lease: timedelta,
+    jobs: Mapping[str, bool],
+    revision: int,
+    datacenter: str | None,
+    joined: int,
+) -> None:
+    """Join, or say anew which jobs the node has, and whether it offers to run each."""
+    offered = json.dumps(jobs)
+    row = {"id": node, "jobs": offered, "revision": revision, "datacenter": datacenter}
+    tx.run(_OFFER, expires_at=0, problems=None, joined=joined, **row)
+    renew(tx, node, lease)
+
+
+def renew(tx: Transaction, node: str, lease: timedelta) -> bool:
+    """False if the others have given the node up."""
+    return tx.run(_RENEW, id=node, lease=lease // TICK) == 1
+
+
+def tell_problems(tx: Transaction, node: str, texts: list[str]) -> None:
+    tx.run(_TELL, id=node, problems=json.dumps(texts))
+
+
+def problems(tx: Transaction) -> dict[str, list[str]]:
+    return {
+        node: Reading().value("problems", json.loads, texts, [])
+        for node, texts in tx.rows(_PROBLEMS)
+    }
+
+
+def peers(tx: Transaction) -> list[Peer]:
+    return [Peer(node, bool(expired), *rest) for node, expired, *rest in tx.rows(_PEERS)]
+
+
+def alive(tx: Transaction, backend: Backend) -> list[Peer]:
+    return [p for p in peers(tx) if not p.expired and backend.is_alive(p.id, lease_expired=False)]
+
+
+def offers(tx: Transaction) -> dict[str, dict[str, bool]]:
+    return {node: Reading().data(jobs) for node, jobs in tx.rows(_OFFERS)}
+
+
+def live_offers(tx: Transaction, backend: Backend) -> list[dict[str, bool]]:
+    """For each live node, the jobs that it has and whether each is switched on."""
+    offered = offers(tx)
+    return [offered.get(peer.id, {}) for peer in alive(tx, backend)]
+
+
+def remove(tx: Transaction, gone: Collection[str]) -> None:
+    tx.run_many(_REMOVE, [{"id": node} for node in gone])
+    tx.run_many(_REMOVE_TRIGGERS, [{"node": node} for node in gone])
+
+
+def database_time(tx: Transaction) -> datetime:
+    return instant(int(tx.rows(_NOW)[0][0]))

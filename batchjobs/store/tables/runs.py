@@ -1,0 +1,252 @@
+"""Runs: one row from the claim to the end of its history."""
+
+import functools
+import itertools
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+from sqlalchemy import bindparam, false, func, select, true, update
+
+from batchjobs.common.spans import EPOCH
+from batchjobs.errors import StoreError
+from batchjobs.model.info import RunState
+from batchjobs.model.plans import Progress
+from batchjobs.model.reasons import stored_reason
+from batchjobs.model.records import RunRecord
+from batchjobs.store.bulk import inserting, updating, upsert
+from batchjobs.store.damage import Reading
+from batchjobs.store.schema import UNFINISHED, UNSUCCESSFUL, jobs, runs
+from batchjobs.store.sql import (
+    Row,
+    Transaction,
+    among,
+    listed,
+    matching,
+    micros,
+    placeholders,
+)
+from batchjobs.store.tables.overview import LAST_STARTED, OURS
+
+_PROGRESS = TypeAdapter(Progress)
+_NONE = Progress()
+_STATES = {state.value: state for state in RunState}
+_COLUMNS = [column for column in runs.c if column.name not in ("seq", "app")]
+_NULLS: dict[str, Any] = dict.fromkeys(column.name for column in _COLUMNS)
+
+_SELECT = select(*_COLUMNS).where(*matching(runs, "app"))
+_ONE = _SELECT.where(*matching(runs, "id"))
+_SEQ = select(runs.c.seq).where(*matching(runs, "app", "id"))
+_UNFINISHED = select(runs.c.seq, *_COLUMNS).where(
+    *matching(runs, "app"),
+    among(runs.c.job, "jobs"),
+    UNFINISHED,
+    runs.c.backlog.in_([false(), bindparam("backlog")]),
+)
+# Locked, or on PostgreSQL a checkpoint could land between our reading a row and writing it back.
+_UNFINISHED_LOCKED = _UNFINISHED.with_for_update()
+_ONE_LOCKED = _ONE.with_for_update()
+_NEXT_IN_BACKLOG = (
+    select(func.min(runs.c.seq))
+    .correlate(None)
+    .where(*matching(runs, "app", "job"), UNFINISHED, runs.c.backlog == true())
+)
+_RELEASE = (
+    update(runs).where(runs.c.seq == _NEXT_IN_BACKLOG.scalar_subquery()).values(backlog=False)
+)
+_OWNED = select(runs.c.id, runs.c.job, runs.c.node, runs.c.token).where(
+    OURS, UNFINISHED, runs.c.state == RunState.RUNNING.value
+)
+_ADD_SKIPS = upsert(runs, ["id"], ["last_slot", "ended_at"], adding=["slots"])
+_CHECKPOINT = (
+    update(runs)
+    .where(*matching(runs, "id", "token"), UNFINISHED)
+    .values(placeholders(["progress"]))
+)
+
+
+_LAST_STARTED = select(*_COLUMNS).where(
+    runs.c.seq.in_(select(LAST_STARTED).where(*matching(jobs, "app"), among(jobs.c.job, "jobs")))
+)
+
+
+@functools.cache
+def _newest(of_job: bool, state: RunState | None) -> Any:
+    if of_job:
+        query = _SELECT.where(*matching(runs, "job"))
+    elif state in (None, RunState.SUCCEEDED):
+        query = select(*_COLUMNS).where(OURS)  # walks back through the table
+    elif state.finished:
+        query = _SELECT.where(UNSUCCESSFUL)
+    else:
+        query = select(*_COLUMNS).where(OURS, UNFINISHED)
+    order = runs.c.seq if state is None or state.finished else runs.c.seq + 0
+    query = query.where(order < bindparam("before"), *matching(runs, *["state"] * bool(state)))
+    return query.order_by(order.desc()).limit(bindparam("limit"))
+
+
+def get(tx: Transaction, run_id: str) -> RunRecord | None:
+    return next(map(_record, tx.rows(_ONE_LOCKED if tx.writing else _ONE, id=run_id)), None)
+
+
+def newest(
+    tx: Transaction, job: str | None, state: RunState | None, before: str | None, limit: int
+) -> list[RunRecord]:
+    seq = 2**62 if before is None else next((seq for (seq,) in tx.rows(_SEQ, id=before)), 0)
+    values = {"job": job, "state": state and state.value, "before": seq, "limit": limit}
+    return [_record(row) for row in tx.rows(_newest(job is not None, state), **values)]
+
+
+def last_started(tx: Transaction, wanted: Iterable[str]) -> dict[str, RunRecord]:
+    return {run.job: run for run in map(_record, tx.rows(_LAST_STARTED, jobs=listed(wanted)))}
+
+
+def unfinished(tx: Transaction, listed_jobs: str, *, backlog: bool) -> list[RunRecord]:
+    statement = _UNFINISHED_LOCKED if tx.writing else _UNFINISHED
+    rows = tx.many_rows(statement, jobs=listed_jobs, backlog=backlog)
+    return [_record(row[1:]) for row in sorted(rows)]  # ORDER BY would pick the wrong index
+
+
+def owned(tx: Transaction) -> list[tuple[str, str, str, int]]:
+    """The id, job, node and token of each run that a node is running."""
+    return list(tx.rows(_OWNED))
+
+
+def add(tx: Transaction, records: Iterable[RunRecord]) -> None:
+    """In order, and only the columns that apply."""
+    for columns, rows in itertools.groupby(map(_row, records), tuple):
+        tx.run_many(_insert(columns), list(rows))
+
+
+@functools.cache
+def _insert(columns: tuple[str, ...]) -> Any:
+    return inserting(runs, ["app", *columns])
+
+
+def add_skips(tx: Transaction, records: Iterable[RunRecord]) -> None:
+    """Add each to the record that has its id, if there is one."""
+    tx.run_many(_ADD_SKIPS, [_skip_row(record) for record in records])
+
+
+def save(tx: Transaction, records: Iterable[tuple[RunRecord, int]]) -> None:
+    """Write runs back, each with the token that it had when it was read.
+
+    Progress is written only when the run changes hands; until then it is its node's to write.
+    """
+    by_columns: dict[tuple[str, ...], list[dict[str, Any]]] = {}
+    for run, token in records:
+        row = _orders(run) if run.token == token else _handover(run)
+        by_columns.setdefault(tuple(row), []).append(row)
+        row["id"], row["held_token"] = run.id, token
+    for columns, rows in by_columns.items():
+        if tx.run_many(_update(columns), rows) != len(rows):
+            raise StoreError("A run was changed in the store by something other than batchjobs.")
+
+
+@functools.cache
+def _update(columns: tuple[str, ...]) -> Any:
+    return updating(runs, ["id"], columns, token="held_token")
+
+
+def release_backlog(tx: Transaction, of_jobs: Iterable[str]) -> None:
+    """Bring one more run forward each time that its job is named."""
+    tx.run_many(_RELEASE, [{"job": job} for job in of_jobs])
+
+
+def checkpoint(tx: Transaction, run_id: str, token: int, progress: Progress) -> bool:
+    return tx.run(_CHECKPOINT, id=run_id, token=token, progress=dump_progress(progress)) == 1
+
+
+def dump_progress(progress: Progress) -> str:
+    return (
+        "{}"
+        if progress == _NONE
+        else _PROGRESS.serializer.to_json(progress, exclude_defaults=True).decode()
+    )
+
+
+def load_progress(text: str) -> Progress:
+    """If it is damaged the run must fail. Format 1 wrote null for a count that overflowed."""
+    try:
+        return _PROGRESS.validator.validate_json(text)  # type: ignore[no-any-return]
+    except ValidationError as error:
+        if all(problem["loc"][:1] == ("counts",) for problem in error.errors()):
+            mended = {"counts": {}, "failure": "its stored counts cannot be read"}
+            return _PROGRESS.validate_python(json.loads(text) | mended)
+        return Progress(failure=f"its stored progress cannot be read: {str(text)[:200]!r}")
+
+
+def _orders(run: RunRecord) -> dict[str, Any]:
+    return {
+        "paused": run.paused,
+        "cancel": run.cancel and str(run.cancel),
+        "retried_by": run.retried_by,
+    }
+
+
+def _handover(run: RunRecord) -> dict[str, Any]:
+    row: dict[str, Any] = {
+        "state": str(run.state),
+        "reason": run.reason and str(run.reason),
+        "token": run.token,
+        "progress": dump_progress(run.progress),
+    }
+    if run.state is RunState.RUNNING:
+        row["node"], row["started_at"] = run.node, micros(run.started_at)
+        row["previous_success"] = micros(run.previous_success)
+    else:
+        row["traceback"], row["ended_at"] = run.traceback, micros(run.ended_at)
+    return row
+
+
+def _row(run: RunRecord) -> dict[str, Any]:
+    row = _handover(run)
+    row["id"], row["job"], row["key"], row["node"] = run.id, run.job, run.key, run.node
+    row["trigger"], row["scheduled_at"] = run.trigger, micros(run.scheduled_at)
+    row["zone"], row["slots"], row["priority"] = str(run.zone), run.slots, run.priority
+    row["in_order"], row["backlog"], row["paused"] = run.in_order, run.backlog, run.paused
+    if run.trigger is None:
+        row["data"] = json.dumps(run.data) if run.data else None
+        row["data_of"], row["retry_of"] = run.data_of, run.retry_of
+        row["previous_success"] = micros(run.previous_success)
+    return row
+
+
+def _skip_row(run: RunRecord) -> dict[str, Any]:
+    return _NULLS | _row(run) | {"last_slot": micros(run.last_slot)}
+
+
+def _record(row: Row) -> RunRecord:
+    read = Reading()
+    ended_at = read.instant(row[22])
+    unknown = RunState.FAILED if ended_at else RunState.QUEUED
+    return RunRecord(
+        id=row[0],
+        job=row[1],
+        key=row[2],
+        state=read.value("state", _STATES.__getitem__, row[3], unknown),
+        reason=stored_reason(row[4]),
+        traceback=row[5],
+        trigger=row[6],
+        scheduled_at=read.instant(row[7]) or EPOCH,
+        zone=read.zone(row[8]),
+        slots=row[9],
+        last_slot=read.instant(row[10]),
+        previous_success=read.instant(row[11]),
+        data=read.data(row[12]),
+        priority=row[13],
+        in_order=bool(row[14]),
+        retry_of=row[15],
+        retried_by=row[16],
+        paused=bool(row[17]),
+        cancel=stored_reason(row[18]),
+        node=row[19],
+        token=row[20],
+        started_at=read.instant(row[21]),
+        ended_at=ended_at,
+        progress=load_progress(row[23]),
+        data_of=row[24],
+        backlog=bool(row[25]),
+        unreadable=read.fault,
+    )

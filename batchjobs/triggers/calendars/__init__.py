@@ -1,0 +1,1 @@
+"""Days and hours in which a trigger has no slots."""

@@ -1,0 +1,161 @@
+"""Days and hours in which a trigger has no slots."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import date, datetime
+from functools import cached_property, lru_cache
+from itertools import islice
+from typing import Any
+
+from pydantic import Field, field_validator
+
+from batchjobs.common.spans import DAY, EPOCH_ORDINAL, SECOND
+from batchjobs.common.wording import shown
+from batchjobs.errors import missing_extra
+from batchjobs.triggers.value import Value
+
+WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+MOST_ENTRIES = 10_000
+
+_TIME = r"([0-9]{1,2}):([0-5][0-9])(?::([0-5][0-9]))?"
+_HOURS = re.compile(rf"{_TIME} ?- ?{_TIME}")
+_REGION = re.compile(r"[A-Z]{2,4}(-\w{1,20})?")
+
+
+class Calendar(Value):
+    """What to exclude, by the clock of the trigger that uses it.
+
+    Example:
+        Calendar(weekdays=["sat", "sun"], hours="22:00-06:00", holidays="GB-ENG")
+    """
+
+    name: str | None = Field(default=None, pattern=r"\S")
+    dates: tuple[date, ...] = ()
+    weekdays: tuple[str, ...] = ()
+    hours: tuple[str, ...] = ()
+    holidays: tuple[str, ...] = ()
+
+    def __init__(
+        self,
+        name: str | None = None,
+        *,
+        dates: date | str | Iterable[date | str] | None = None,
+        weekdays: str | Iterable[str] | None = None,
+        hours: str | Iterable[str] | None = None,
+        holidays: str | Iterable[str] | None = None,
+        **unknown: Any,
+    ) -> None:
+        super().__init__(
+            name=name, dates=dates, weekdays=weekdays, hours=hours, holidays=holidays, **unknown
+        )
+
+    @field_validator("dates", mode="before")
+    @classmethod
+    def _read_dates(cls, value: object) -> list[date]:
+        return sorted({_date(each) for each in _entries(value)})
+
+    @field_validator("weekdays", mode="before")
+    @classmethod
+    def _read_weekdays(cls, value: object) -> list[str]:
+        return sorted({_weekday(each) for each in _entries(value)}, key=WEEKDAYS.index)
+
+    @field_validator("hours", mode="before")
+    @classmethod
+    def _read_hours(cls, value: object) -> list[str]:
+        windows = sorted({_window(each) for each in _entries(value)})
+        return [f"{_clock(start)}-{_clock(end)}" for start, end in windows]
+
+    @field_validator("holidays", mode="before")
+    @classmethod
+    def _read_holidays(cls, value: object) -> list[str]:
+        return sorted({_region(each) for each in _entries(value)})
+
+    @property
+    def excludes_everything(self) -> bool:
+        return len(self.weekdays) == len(WEEKDAYS) or self.hour_edges == (0, DAY)
+
+    def excludes_day(self, day: int) -> bool:
+        """`day` counts from 1 January 1970."""
+        on = date.fromordinal(min(day + EPOCH_ORDINAL, date.max.toordinal()))
+        if WEEKDAYS[on.weekday()] in self.weekdays or on in self._date_set:
+            return True
+        return any(on in _holidays(region, on.year) for region in self.holidays)
+
+    @cached_property
+    def hour_edges(self) -> tuple[int, ...]:
+        """The times of day, in microseconds, at which exclusion begins and ends by turns."""
+        windows = []
+        for start, end in map(_window, self.hours):
+            windows += [(start, end)] if start < end else [(start, DAY), (0, end)]
+        edges: list[int] = []
+        for start, end in sorted(windows):
+            if edges and start <= edges[-1]:
+                edges[-1] = max(edges[-1], end)
+            else:
+                edges += [start, end]
+        return tuple(edges)
+
+    @cached_property
+    def _date_set(self) -> frozenset[date]:
+        return frozenset(self.dates)
+
+
+def _entries(value: object) -> list[object]:
+    if isinstance(value, str):
+        value = value.split(",")
+    if isinstance(value, dict) or not isinstance(value, Iterable):
+        return [] if value is None else [value]
+    entries = list(islice(value, MOST_ENTRIES + 1))
+    if len(entries) > MOST_ENTRIES:
+        raise ValueError(f"can have at most {MOST_ENTRIES:,} entries")
+    return [each.strip() if isinstance(each, str) else each for each in entries]
+
+
+def _date(value: object) -> date:
+    if isinstance(value, date) and not isinstance(value, datetime):
+        return value
+    if isinstance(value, str):
+        with suppress(ValueError):
+            return date.fromisoformat(value)
+    raise ValueError(f'should be dates such as "2030-12-25", not {shown(value)}')
+
+
+def _weekday(value: object) -> str:
+    for name in WEEKDAYS:
+        if isinstance(value, str) and len(value) >= 3 and name.startswith(value.lower()):
+            return name
+    raise ValueError(f'should be names such as "sat" or "Sunday", not {shown(value)}')
+
+
+def _window(value: object) -> tuple[int, int]:
+    if isinstance(value, str) and (match := _HOURS.fullmatch(value)):
+        n = [int(group or 0) for group in match.groups()]
+        start, end = ((h * 3600 + m * 60 + s) * SECOND for h, m, s in (n[:3], n[3:]))
+        if start != end and start < DAY and end <= DAY:
+            return start, end or DAY
+    raise ValueError(f'should be two different times, such as "22:00-06:00", not {shown(value)}')
+
+
+def _clock(time_of_day: int) -> str:
+    minutes, second = divmod(time_of_day // SECOND, 60)
+    return f"{minutes // 60:02}:{minutes % 60:02}" + (f":{second:02}" if second else "")
+
+
+def _region(value: object) -> str:
+    if isinstance(value, str) and _REGION.fullmatch(region := value.upper()):
+        # The library looks a code up among all its attributes, whatever they are.
+        with suppress(NotImplementedError, AttributeError, TypeError):
+            _holidays(region, 2025)
+            return region
+    raise ValueError(f'{shown(value)} is not a known country or region, such as "US" or "GB-ENG"')
+
+
+@lru_cache(maxsize=4096)
+def _holidays(region: str, year: int) -> frozenset[date]:
+    try:
+        from holidays import country_holidays
+    except ImportError:
+        raise ValueError(missing_extra("A calendar of holidays", "holidays")) from None
+    country, _, subdivision = region.partition("-")
+    return frozenset(country_holidays(country, subdiv=subdivision or None, years=year))
