@@ -32,7 +32,7 @@ class Store:
         """Why the last write failed, until one succeeds."""
         self._engine = self.backend.engine
         self._errors = (self._engine.dialect.loaded_dbapi.Error, SQLAlchemyError)
-        self._compiler = Compiler(self._engine.dialect, app, self.backend.schema)
+        self._compiler = Compiler(self.backend, app)
         self._connections = self.backend.connections(self._engine)
         self._unsettled = 0
         self._settled_at = 0.0
@@ -88,9 +88,9 @@ class Store:
         if is_time or self._unsettled >= _SETTLE_COMMITS:
             self._unsettled, self._settled_at = 0, time.monotonic()
             with self.read() as tx:
-                self.backend.settle(tx)
+                self.backend.settle(tx.cursor)
             with self.write(exclusive=False) as tx:
-                self.backend.restart_log(tx)
+                self.backend.restart_log(tx.cursor)
                 self._unsettled -= 1  # or it would be settled in turn, for ever
 
     def close(self) -> None:
@@ -102,7 +102,7 @@ class Store:
         was_open = connections.writer is not None
         try:
             tx = Transaction(connections.open_writer().cursor(), self._compiler, writing=True)
-            self.backend.begin(tx, exclusive=exclusive, durable=durable)
+            self.backend.begin(tx.cursor, self.app, exclusive=exclusive, durable=durable)
         except self._errors as error:
             self._roll_back(error)
             if was_open and connections.writer is None:  # it had died while idle

@@ -18,6 +18,7 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
 from batchjobs.common import spans
+from batchjobs.store.backends.backend import Backend
 from batchjobs.store.bulk import Write, gathered
 
 Row = tuple[Any, ...]
@@ -33,6 +34,7 @@ class Transaction:
     def __init__(self, cursor: Any, compiler: "Compiler", *, writing: bool) -> None:
         self.cursor = cursor
         self.app = compiler.app
+        self.backend = compiler.backend
         self.writing = writing
         self._compiler = compiler
         self._compile = compiler.compile
@@ -79,8 +81,9 @@ _Compiled = tuple[str, dict[str, Any], Callable[[dict[str, Any]], Any]]
 
 
 class Compiler:
-    def __init__(self, dialect: Dialect, app: str, schema: str | None = None) -> None:
-        self.app = app
+    def __init__(self, backend: Backend, app: str) -> None:
+        self.backend, self.app = backend, app
+        dialect, schema = backend.engine.dialect, backend.schema
         self._qualified: dict[str, Any] = (
             {"schema_translate_map": {None: schema}, "render_schema_translate": True}
             if schema

@@ -7,7 +7,6 @@ from sqlalchemy import Connection, Engine
 
 from batchjobs.errors import StoreError
 from batchjobs.store.backends.connections import Connections
-from batchjobs.store.sql import Transaction
 
 DAMAGED = "Restore it from a backup, or move it away to start with an empty store."
 
@@ -48,7 +47,7 @@ class Backend(ABC):
         """Whether an upgrade, now rolled back, failed only because others held its locks."""
 
     @abstractmethod
-    def begin(self, tx: Transaction, *, exclusive: bool, durable: bool) -> None:
+    def begin(self, cursor: Any, app: str, *, exclusive: bool, durable: bool) -> None:
         """Begin a write. Exclusive ones, of one application, take place one at a time."""
 
     def after_failure(self, connection: Any, error: Any, app: str) -> None:  # noqa: B027
@@ -66,10 +65,10 @@ class Backend(ABC):
         cause = " ".join(str(error).split()).rstrip(".?")
         return f"Cannot use the store {self.location}: {cause}. {self.advice(error)}".rstrip()
 
-    def settle(self, tx: Transaction) -> None:  # noqa: B027
+    def settle(self, cursor: Any) -> None:  # noqa: B027
         """Get recent commits onto the disk. It blocks no writer."""
 
-    def restart_log(self, tx: Transaction) -> None:  # noqa: B027
+    def restart_log(self, cursor: Any) -> None:  # noqa: B027
         """Make the first write after `settle`, which waits for the disk, to spare a claim that."""
 
     def appear(self, node: str) -> None:  # noqa: B027

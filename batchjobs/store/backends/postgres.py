@@ -9,7 +9,6 @@ from sqlalchemy import Connection, create_engine
 from batchjobs.errors import StoreError
 from batchjobs.store.backends.backend import Backend
 from batchjobs.store.backends.postgres_url import USE_SCHEMA, PostgresUrl
-from batchjobs.store.sql import Transaction
 
 _STALL_SECONDS = 5
 """How long a frozen or cut-off node may keep the others out."""
@@ -112,10 +111,10 @@ class Postgres(Backend):
         connection.exec_driver_sql(_END_STALLED_PEERS.format(_LOCK_SPACE, "true"))
         return True
 
-    def begin(self, tx: Transaction, *, exclusive: bool, durable: bool) -> None:
-        lock = f"pg_advisory_xact_lock({_LOCK_SPACE}, {_lock_id(tx.app)})" if exclusive else _MARK
+    def begin(self, cursor: Any, app: str, *, exclusive: bool, durable: bool) -> None:
+        lock = f"pg_advisory_xact_lock({_LOCK_SPACE}, {_lock_id(app)})" if exclusive else _MARK
         begin = self._unhurried(_BEGIN_WRITE) + (_WAIT_FOR_THE_DISK if durable else "")
-        tx.cursor.execute(f"{begin} SELECT {lock}", prepare=False)
+        cursor.execute(f"{begin} SELECT {lock}", prepare=False)
 
     def _unhurried(self, begin: str) -> str:
         has_limit = (self.engine.dialect.server_version_info or ()) >= (17,)

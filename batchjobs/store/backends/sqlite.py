@@ -14,7 +14,6 @@ from batchjobs.store.backends import sqlite_files
 from batchjobs.store.backends.backend import DAMAGED, Backend, no_store
 from batchjobs.store.backends.connections import Connections, FileConnections, OneConnection
 from batchjobs.store.backends.sqlite_files import BUSY_SECONDS, StoreFiles
-from batchjobs.store.sql import Transaction
 
 if TYPE_CHECKING:
     import filelock
@@ -57,8 +56,8 @@ class SqliteMemory(Backend):
     def can_try_again(self, connection: Connection, error: Any) -> bool:
         return _code(error) == sqlite3.SQLITE_BUSY
 
-    def begin(self, tx: Transaction, *, exclusive: bool, durable: bool) -> None:
-        tx.cursor.execute("BEGIN IMMEDIATE")
+    def begin(self, cursor: Any, app: str, *, exclusive: bool, durable: bool) -> None:
+        cursor.execute("BEGIN IMMEDIATE")
 
     def advice(self, error: Any) -> str:
         return _ADVICE.get(_code(error), "")
@@ -110,14 +109,14 @@ class SqliteFile(SqliteMemory):
                 "Put it back, or stop those schedulers to start with an empty store."
             )
 
-    def begin(self, tx: Transaction, *, exclusive: bool, durable: bool) -> None:
+    def begin(self, cursor: Any, app: str, *, exclusive: bool, durable: bool) -> None:
         if exclusive:
             self._files.check()
         if durable or self._was_durable:
-            tx.cursor.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            cursor.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             self._was_durable = durable
-        super().begin(tx, exclusive=exclusive, durable=durable)
-        self._files.note_logs_of(tx.cursor.connection)
+        super().begin(cursor, app, exclusive=exclusive, durable=durable)
+        self._files.note_logs_of(cursor.connection)
 
     def after_failure(self, connection: Any, error: Any, app: str) -> None:
         if self.advice(error) == DAMAGED:
@@ -133,13 +132,13 @@ class SqliteFile(SqliteMemory):
         connection.exec_driver_sql("PRAGMA journal_mode = WAL").all()
         super().lock_schema(connection)
 
-    def settle(self, tx: Transaction) -> None:
-        tx.cursor.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+    def settle(self, cursor: Any) -> None:
+        cursor.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
-    def restart_log(self, tx: Transaction) -> None:
+    def restart_log(self, cursor: Any) -> None:
         # The file may be shared with a program that uses this number.
-        (version,) = tx.cursor.execute("PRAGMA user_version").fetchone()
-        tx.cursor.execute(f"PRAGMA user_version = {version}")
+        (version,) = cursor.execute("PRAGMA user_version").fetchone()
+        cursor.execute(f"PRAGMA user_version = {version}")
 
     def appear(self, node: str) -> None:
         if node in self._locks and (self._nodes / node).exists():
@@ -164,6 +163,8 @@ class SqliteFile(SqliteMemory):
         try:
             if not (self._nodes / node).exists():
                 return False
+            if node in self._locks:
+                return True
             with self._lock(node).acquire(blocking=False):
                 return False
         except OSError:  # it is locked; or we cannot tell, and an error never grants ownership

@@ -7,6 +7,7 @@ the run's token; until then its owner may renew and go on.
 import json
 from collections.abc import Collection, Mapping
 from datetime import datetime, timedelta
+from enum import Enum, auto
 from typing import NamedTuple
 
 from sqlalchemy import BigInteger, bindparam, delete, select, update
@@ -19,8 +20,17 @@ from batchjobs.store.schema import nodes, own_triggers
 from batchjobs.store.sql import DatabaseNow, Transaction, instant, matching
 
 
+class Liveness(Enum):
+    ALIVE = auto()
+    FROZEN = auto()
+    """Its lease has expired, but its process is known to exist, so it keeps its runs."""
+    DEAD = auto()
+    """Others may take its runs."""
+
+
 class Peer(NamedTuple):
     id: str
+    liveness: Liveness
     expired: bool
     revision: int
     """Of its offer."""
@@ -79,11 +89,21 @@ def problems(tx: Transaction) -> dict[str, list[str]]:
 
 
 def peers(tx: Transaction) -> list[Peer]:
-    return [Peer(node, bool(expired), *rest) for node, expired, *rest in tx.rows(_PEERS)]
+    """The one place that decides who is alive."""
+    return [
+        Peer(node, _liveness(tx, node, bool(expired)), bool(expired), *rest)
+        for node, expired, *rest in tx.rows(_PEERS)
+    ]
+
+
+def _liveness(tx: Transaction, node: str, expired: bool) -> Liveness:
+    if not tx.backend.is_alive(node, lease_expired=expired):
+        return Liveness.DEAD
+    return Liveness.FROZEN if expired else Liveness.ALIVE
 
 
 def alive(tx: Transaction, backend: Backend) -> list[Peer]:
-    return [p for p in peers(tx) if not p.expired and backend.is_alive(p.id, lease_expired=False)]
+    return [peer for peer in peers(tx) if peer.liveness is Liveness.ALIVE]
 
 
 def offers(tx: Transaction) -> dict[str, dict[str, bool]]:
