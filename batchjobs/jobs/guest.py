@@ -8,6 +8,7 @@ from datetime import timedelta
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
+from batchjobs.forks import ChildEndsHere
 from batchjobs.jobs import context
 from batchjobs.jobs.result import BatchResult
 from batchjobs.model.failure import Failure
@@ -108,7 +109,8 @@ class Guest:
         return actor
 
     def _resolve(self, function: Callable[..., Any], *args: Any) -> Any:
-        outcome = function(*args)
+        with ChildEndsHere():
+            outcome = function(*args)
         return self.surroundings.run_coroutine(outcome) if inspect.isawaitable(outcome) else outcome
 
     def _sendable(self, outcome: Any) -> Any:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from batchjobs.clock import Uptime
 from batchjobs.errors import StoreError
+from batchjobs.forks import ChildEndsHere
 from batchjobs.jobs import context, lifecycle
 from batchjobs.jobs.journal import LeaseLostError
 from batchjobs.jobs.ports import THREADS_HANG, Pending
@@ -108,7 +109,8 @@ class Worker:
         self.saw_stop = False
         call = self.call_in_flight = self.signal.call = Call(hook, self._clock.uptime())
         try:
-            outcome = function(*args)
+            with ChildEndsHere():
+                outcome = function(*args)
             if outcome is not None and inspect.isawaitable(outcome):
                 outcome = self.await_(outcome)
         except Halt:

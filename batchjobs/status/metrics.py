@@ -5,6 +5,7 @@ Histograms are for the whole application: one for each of 10,000 jobs would take
 
 import contextlib
 import itertools
+import os
 import threading
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -58,7 +59,8 @@ class _Collector(Collector):
     """One for each registry, which would refuse a second scheduler's use of the same names."""
 
     def __init__(self) -> None:
-        self.sources: list[Source] = []
+        self.sources: list[tuple[int, Source]] = []
+        """With the id of its process. A forked child does not speak for its parent."""
 
     def describe(self) -> list[Metric]:
         return [Metric(f"batchjobs_{name}", text, kind) for name, (kind, text) in FAMILIES.items()]
@@ -66,7 +68,7 @@ class _Collector(Collector):
     def collect(self) -> list[Metric]:
         families = dict(zip(FAMILIES, self.describe(), strict=True))
         values: dict[tuple[str, str, Labels], float] = {}
-        for source in list(self.sources):
+        for source in [source for pid, source in list(self.sources) if pid == os.getpid()]:
             app = (("application", source.store.app),)
             for family, suffix, labels, value in itertools.chain(_here(source), _stored(source)):
                 series = family, suffix, app + labels
@@ -90,11 +92,11 @@ def publish(source: Source, registry: CollectorRegistry | None) -> Callable[[], 
         collector = _collectors.setdefault(target, _Collector())
         if not collector.sources:
             target.register(collector)
-        collector.sources.append(source)
+        collector.sources.append((os.getpid(), source))
 
     def withdraw() -> None:
         with _lock:
-            collector.sources.remove(source)
+            collector.sources.remove((os.getpid(), source))
             if not collector.sources:
                 target.unregister(collector)
 

@@ -3,6 +3,7 @@
 import inspect
 from collections import deque
 
+from batchjobs.forks import ChildEndsHere
 from batchjobs.model.events import Event
 from batchjobs.model.failure import Failure
 from batchjobs.supervisor.actor import FrameworkActor
@@ -23,7 +24,8 @@ class Notifier(FrameworkActor):
     def _call(self, listener: Listener, event: Event) -> None:
         self.signal.call = event
         try:
-            outcome = listener(event)
+            with ChildEndsHere():
+                outcome = listener(event)
             if inspect.isawaitable(outcome):
                 self.node.host.loop.schedule(outcome).result()
         except BaseException as error:

@@ -73,6 +73,15 @@ def test_a_child_that_inherits_an_open_sqlite_file_is_refused(python, observer, 
     assert len(observer().runs("greet")) == 1
 
 
+@pytest.mark.parametrize("executor", ["thread", "process"])
+def test_a_child_ends_as_it_leaves_the_hook_that_forked_it(python, executor):
+    program = python("-m", "tests.processes.programs.forking_hooks", executor)
+    assert program.finish() == 0
+    assert program.said("ended") == ["succeeded 4 0"]
+    statuses = ["exits 7"] * 2 + ["raises 1"] + ["returns 0"] * 5 + ["scrapes 0"]
+    assert sorted(program.said("child")) == statuses
+
+
 def test_a_child_does_not_inherit_the_handlers_of_wait(python):
     program = python("-c", TERMINATING)
     assert program.expect("status") == "status -15"
