@@ -63,16 +63,22 @@ def next_(
     anchor_time: Annotated[
         str | None, Option(metavar="HH:MM", help="The time of day that an interval counts from.")
     ] = None,
+    job: Annotated[
+        str | None, Option(metavar="KEY", help="The job whose key gives a cron's H its numbers.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Preview when a cron expression or an interval fires."""
     from batchjobs.triggers import Cron, Interval
+    from batchjobs.triggers.cron.dialects import HASHED
 
     trigger: Trigger
     if re.fullmatch(r"\s*(-?[\d.]+\s*[a-z]+[\w\s.,]*|P[\w.]+|[\d.]+)\s*", expression, re.I):
         trigger = Interval(expression, anchor_time=anchor_time, time_zone=time_zone)
     elif anchor_time is None:
-        trigger = Cron(expression, time_zone=time_zone)
+        trigger = Cron(expression, time_zone=time_zone).for_job(job or "")
+        if job is None and HASHED.search(expression):
+            raise UsageError("An H depends on the job's key. Give that with --job.")
     else:
         raise UsageError("--anchor-time goes with an interval, not with a cron expression.")
     trigger.check_can_fire()
@@ -126,7 +132,7 @@ def _snapshot(module: str, given: "SettingsSource") -> "Snapshot":
 
 
 def _without_code(given: "SettingsSource") -> "Snapshot":
-    from batchjobs.settings.codeless import load_without_code
+    from batchjobs.settings.without_code import load_without_code
 
     output.warn("Without --module, this lacks the jobs' own keys and all that their code sets.")
     return load_without_code(given)

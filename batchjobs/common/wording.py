@@ -29,6 +29,7 @@ class Problem(NamedTuple):
 
     path: tuple[str | int, ...]
     message: str
+    is_lack: bool = False
 
 
 def normal_key(text: str) -> str:
@@ -37,16 +38,11 @@ def normal_key(text: str) -> str:
     return text if type(text) is str and normal == text else normal  # one copy in memory
 
 
-def nearest(name: str, valid: Iterable[str]) -> str | None:
-    """The valid name that `name` is most likely a slip for."""
+def did_you_mean(name: str, valid: Iterable[str]) -> str:
+    """Offers the valid name that `name` is most likely a slip for."""
     by_key = {normal_key(each): each for each in valid}
     matches = get_close_matches(normal_key(name), by_key, n=1)
-    return by_key[matches[0]] if matches else None
-
-
-def did_you_mean(name: str, valid: Iterable[str]) -> str:
-    match = nearest(name, valid)
-    return f"; did you mean {match!r}?" if match else ""
+    return f"; did you mean {by_key[matches[0]]!r}?" if matches else ""
 
 
 def shown(value: object) -> str:
@@ -80,5 +76,5 @@ def problems_in(error: ValidationError, valid_keys: Iterable[str] = ()) -> list[
             rule = _PLAIN_WORDS.get(kind) or each["msg"].removeprefix("Input ")
             show = unquoted if any(each["input"] is value for value in private) else shown
             message = f"{rule}, not {show(each['input'])}"
-        problems.append(Problem(path, message))
+        problems.append(Problem(path, message, is_lack=kind == "missing"))
     return problems

@@ -1,12 +1,12 @@
 """Sources in, one validated snapshot out.
 
-`sources` reads layers, `sections` sorts them by job, `merging` lays them over one another,
-and `jobs` validates each job on its own. `loading` takes those steps in turn at start.
-`feeds` notices changes in files and in Consul, and `revising` makes the next snapshot of them.
+`sources` reads layers, with the parsers in `formats`. `merge` sorts them by job, lays them over
+one another and validates each job on its own. `loading` takes those steps in turn at start.
+`live` notices changes in files and in Consul, and makes the next snapshot of them.
 """
 
 from batchjobs.common.wording import normal_key
-from batchjobs.settings.live.feeds import Feeds, with_consul
+from batchjobs.settings.live.settings_watch import Feeds, with_consul
 from batchjobs.settings.loading import load_settings, with_jobs
 from batchjobs.settings.merge.jobs import Declared, JobConfig
 from batchjobs.settings.models import BatchSettings, Dedup, FrameworkSettings, JobSettings

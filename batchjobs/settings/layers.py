@@ -1,9 +1,13 @@
 """Settings as they were read, and what was wrong with them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from pydantic import BaseModel
+
+from batchjobs.common.wording import normal_key
 
 ROOT = "scheduledjobs"
 FRAMEWORK = "settings"
@@ -45,9 +49,11 @@ class Fault(NamedTuple):
     source: str
     key: str
     message: str
+    is_lack: bool = False
+    """A higher layer could mend it by adding a value."""
 
     def __str__(self) -> str:
-        return ": ".join(filter(None, self))
+        return ": ".join(filter(None, self[:3]))
 
 
 @dataclass
@@ -58,6 +64,7 @@ class Report:
     notes: list[Fault] = field(default_factory=list)
     included: list[str] = field(default_factory=list)
     """The files that a HOCON file has pulled in, from its folder."""
+    unknown_jobs: set[str] = field(default_factory=set)
 
     def fault(self, source: str, key: str, message: str) -> None:
         self.faults.append(Fault(source, key, message))
@@ -99,3 +106,18 @@ class Layer:
         if self.document is None and earlier:
             return replace(self, document=earlier.document)
         return self
+
+
+def nested(keys: Sequence[str], value: Any) -> Any:
+    return {keys[0]: nested(keys[1:], value)} if keys else value
+
+
+def leaves(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    """Each value in a table or a model, at any depth, with the keys that lead to it."""
+    if isinstance(value, BaseModel):
+        value = {normal_key(name): each for name, each in value}
+    if isinstance(value, Mapping) and value:
+        for key, each in value.items():
+            yield from leaves(each, (*path, key))
+    else:
+        yield path, value

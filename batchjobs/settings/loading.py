@@ -16,11 +16,11 @@ from batchjobs.settings.layers import (
     Report,
 )
 from batchjobs.settings.masking import Secrets
-from batchjobs.settings.merge.calendars import build_calendars, merge_calendars
+from batchjobs.settings.merge.calendars import build_calendars
 from batchjobs.settings.merge.framework import build_framework
+from batchjobs.settings.merge.job_state import JobState, JobValidator
 from batchjobs.settings.merge.jobs import Declared, check_defaults
 from batchjobs.settings.merge.sections import sort_into_sections
-from batchjobs.settings.merge.standing import Judge, Standing
 from batchjobs.settings.snapshot import Snapshot, as_lines
 from batchjobs.settings.sources.local import SettingsSource, Sources
 
@@ -52,18 +52,18 @@ def load_settings(
     framework, table = build_framework(name, sections[FRAMEWORK])
     # Only the password in `store` is secret: messages about the store must be able to name it.
     secrets.find(framework.store_url if framework else None)
-    tables = {FRAMEWORK: table, CALENDARS: merge_calendars(sections[CALENDARS])}
-    calendars = build_calendars(tables[CALENDARS])
+    tables = {FRAMEWORK: table}
+    calendars, tables[CALENDARS] = build_calendars(sections[CALENDARS])
     report.faults += table.faults + tables[CALENDARS].faults
 
-    judge = Judge(framework.time_zone if framework else "UTC", calendars, secrets)
+    validator = JobValidator(framework.time_zone if framework else "UTC", calendars, secrets)
     has_consul = bool(framework and framework.watched_paths)
-    standings = _admit(jobs, sections, judge, report, has_consul=has_consul)
+    states = _admit(jobs, sections, validator, report, has_consul=has_consul)
     assert framework is not None
-    configs = MappingProxyType({key: each.config for key, each in standings.items()})
+    configs = MappingProxyType({key: each.config for key, each in states.items()})
     remote = None if has_consul else ()
     return Snapshot(
-        framework, configs, calendars, standings, tables, report, secrets, origins, layers, remote
+        framework, configs, calendars, states, tables, report, secrets, origins, layers, remote
     )
 
 
@@ -71,39 +71,39 @@ def with_jobs(
     snapshot: Snapshot, declared: Sequence[Declared], without: Collection[str] = ()
 ) -> Snapshot:
     """The same layers, with jobs added, replaced or (by normal key) taken out."""
-    report, configs, standings = Report(), snapshot.jobs.copy(), dict(snapshot._standings)
+    report, configs, states = Report(), snapshot.jobs.copy(), dict(snapshot.states)
     for key in without:
         configs.pop(key, None)
-        standings.pop(key, None)
+        states.pop(key, None)
     if declared:
         jobs, framework = _by_key(declared, report), snapshot.framework
         sections = sort_into_sections(snapshot.layers, jobs, Report())
-        judge = Judge(framework.time_zone, snapshot.calendars, snapshot._secrets)
-        new = _admit(jobs, sections, judge, report, has_consul=bool(framework.watched_paths))
-        standings |= new
+        validator = JobValidator(framework.time_zone, snapshot.calendars, snapshot.secrets)
+        new = _admit(jobs, sections, validator, report, has_consul=bool(framework.watched_paths))
+        states |= new
         configs |= {key: each.config for key, each in new.items()}
-    return dataclasses.replace(snapshot, jobs=MappingProxyType(configs), _standings=standings)
+    return dataclasses.replace(snapshot, jobs=MappingProxyType(configs), states=states)
 
 
 def _admit(
     jobs: Mapping[str, Declared],
     sections: Mapping[str, tuple[Part, ...]],
-    judge: Judge,
+    validator: JobValidator,
     report: Report,
     *,
     has_consul: bool,
-) -> dict[str, Standing]:
+) -> dict[str, JobState]:
     """Raises SettingsError with every fault in `report`, earlier ones too."""
-    standings = {}
+    states = {}
     for key, job in jobs.items():
-        standing = standings[key] = judge.admit(job, sections[DEFAULTS] + sections[key])
-        if standing.good is None and not (has_consul and standing.only_lacks_values):
-            report.faults += standing.report.faults
+        state = states[key] = validator.admit(job, sections[DEFAULTS] + sections[key])
+        if state.good is None and not (has_consul and state.only_lacks_values):
+            report.faults += state.report.faults
     if report.faults:
-        lines = as_lines(report.faults, judge.secrets)
+        lines = as_lines(report.faults, validator.secrets)
         heading = "A setting is wrong:" if len(lines) == 1 else f"{len(lines)} settings are wrong:"
         raise SettingsError("\n  ".join([heading, *lines]))
-    return standings
+    return states
 
 
 def _by_key(declared: Sequence[Declared], report: Report) -> dict[str, Declared]:

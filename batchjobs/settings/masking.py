@@ -4,7 +4,6 @@ import dataclasses
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
-from datetime import timedelta
 from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
@@ -49,27 +48,13 @@ class Secrets:
 
     def find(self, value: object, *, is_secret: bool = False, depth: int = 0) -> None:
         """Remember what is secret in `value`: by its type, its key, or its place in a URL."""
-        if value is None or isinstance(value, bool | timedelta) or depth > DEEPEST:
-            return
-        if isinstance(value, str | AnyUrl):
-            self._find_in_text(str(value), is_secret or isinstance(value, SecretText))
-        elif isinstance(value, int | float):
-            # A small number is a limit, such as max-tokens, or else too weak to protect.
-            if is_secret and len(str(value)) >= _SHORT:
-                self._add(str(value))
-        elif isinstance(value, Mapping):
-            for key, each in value.items():
-                named = _says_secret(str(key)) and (depth >= 0 or not isinstance(each, Mapping))
-                self.find(each, is_secret=is_secret or named, depth=depth + 1)
-        elif isinstance(value, list | tuple | set | frozenset):
-            for each in value:
-                self.find(each, is_secret=is_secret, depth=depth + 1)
-        elif isinstance(value, SECRET_TYPES):
-            self.find(value.get_secret_value(), is_secret=True, depth=depth)
-        elif isinstance(value, bytes):
-            self._find_in_text(value.decode(errors="replace"), is_secret)
-        elif isinstance(value, BaseModel) or dataclasses.is_dataclass(value):
-            self.find(getattr(value, "__dict__", None), is_secret=is_secret, depth=depth)
+        for text, secret in _texts_in(value, is_secret, depth):
+            if secret:
+                self._add(text)
+            for pattern in _URL_PASSWORDS if "://" in text else ():
+                for _, password in pattern.findall(text):
+                    self._add(password)
+                    self._add(unquote(password))
 
     def redact(self, text: str) -> str:
         # The longest first, so that masking one secret cannot leave the rest of another.
@@ -87,15 +72,6 @@ class Secrets:
         if len(text) * len(lengths := self._lengths.copy()) < len(self._texts):
             return {text[at : at + n] for n in lengths for at in range(len(text))} & self._texts
         return {secret for secret in self._texts.copy() if secret in text}
-
-    def _find_in_text(self, text: str, is_secret: bool) -> None:
-        if is_secret:
-            self._add(text)
-        if "://" in text:
-            for pattern in _URL_PASSWORDS:
-                for _, password in pattern.findall(text):
-                    self._add(password)
-                    self._add(unquote(password))
 
     def _add(self, secret: str) -> None:
         """With the forms that it takes when an error quotes it."""
@@ -125,21 +101,31 @@ def masked(value: Any, redact: Callable[[str], str]) -> Any:
 
 def texts_with_secrets(value: object, redact: Callable[[str], str]) -> tuple[str, ...]:
     """Those in `value` that `redact` would change."""
-    return tuple(text for text in set(_texts_in(value)) if redact(text) != text)
+    return tuple(text for text in dict(_texts_in(value, False, 0)) if redact(text) != text)
 
 
-def _texts_in(value: object, depth: int = 0) -> Iterator[str]:
-    if isinstance(value, BaseModel) or dataclasses.is_dataclass(value):
-        value = getattr(value, "__dict__", None)
-    elif isinstance(value, SECRET_TYPES):
-        value = value.get_secret_value()
-    if isinstance(value, Mapping):
-        value = list(value.values())
-    if isinstance(value, list | tuple | set | frozenset) and depth <= DEEPEST:
+def _texts_in(value: object, is_secret: bool, depth: int) -> Iterator[tuple[str, bool]]:
+    """Each text and number, and whether its type or a key above it makes it a secret."""
+    if value is None or isinstance(value, bool) or depth > DEEPEST:
+        return
+    if isinstance(value, str | AnyUrl):
+        yield str(value), is_secret or isinstance(value, SecretText)
+    elif isinstance(value, int | float):
+        # A small number is a limit, such as max-tokens, or else too weak to protect.
+        yield str(value), is_secret and len(str(value)) >= _SHORT
+    elif isinstance(value, Mapping):
+        for key, each in value.items():
+            named = _says_secret(str(key)) and (depth >= 0 or not isinstance(each, Mapping))
+            yield from _texts_in(each, is_secret or named, depth + 1)
+    elif isinstance(value, list | tuple | set | frozenset):
         for each in value:
-            yield from _texts_in(each, depth + 1)
-    elif isinstance(value, str | AnyUrl | int | float) and not isinstance(value, bool):
-        yield str(value)
+            yield from _texts_in(each, is_secret, depth + 1)
+    elif isinstance(value, SECRET_TYPES):
+        yield from _texts_in(value.get_secret_value(), True, depth)
+    elif isinstance(value, bytes):
+        yield value.decode(errors="replace"), is_secret
+    elif isinstance(value, BaseModel) or dataclasses.is_dataclass(value):
+        yield from _texts_in(getattr(value, "__dict__", None), is_secret, depth)
 
 
 def is_secret_by_type(value: object, shape: Shape) -> bool:

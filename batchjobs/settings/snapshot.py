@@ -8,10 +8,10 @@ from types import MappingProxyType
 from batchjobs.common.wording import normal_key
 from batchjobs.settings.layers import CODE, ROOT, Fault, Layer, Report
 from batchjobs.settings.masking import Secrets
+from batchjobs.settings.merge.job_state import JobState
 from batchjobs.settings.merge.jobs import JobConfig
-from batchjobs.settings.merge.merging import KeyPath, Table
-from batchjobs.settings.merge.standing import Standing
-from batchjobs.settings.merge.switch import SWITCH
+from batchjobs.settings.merge.kill_switch import SWITCH
+from batchjobs.settings.merge.merged_table import KeyPath, Table
 from batchjobs.settings.models import FrameworkSettings
 from batchjobs.settings.sources.local import Sources
 from batchjobs.triggers import Calendar
@@ -31,43 +31,45 @@ class Snapshot:
     """By normal key. A job keeps the same object for as long as its settings stay the same."""
     calendars: Mapping[str, Calendar] = field(repr=False)
     """By normal name."""
-    _standings: Mapping[str, Standing] = field(repr=False, compare=False)
-    _tables: Mapping[str, Table] = field(repr=False, compare=False)
+
+    # The rest is for this package, which makes the next snapshot from it.
+    states: Mapping[str, JobState] = field(repr=False, compare=False)
+    tables: Mapping[str, Table] = field(repr=False, compare=False)
     """Behind the framework and the calendars."""
-    _report: Report = field(repr=False, compare=False)
+    report: Report = field(repr=False, compare=False)
     """On all but the jobs."""
-    _secrets: Secrets = field(repr=False, compare=False)
-    _sources: Sources = field(repr=False, compare=False)
-    _local: Sequence[Layer] = field(repr=False, compare=False)
-    _remote: Sequence[Layer] | None = field(repr=False, compare=False)
+    secrets: Secrets = field(repr=False, compare=False)
+    sources: Sources = field(repr=False, compare=False)
+    local: Sequence[Layer] = field(repr=False, compare=False)
+    remote: Sequence[Layer] | None = field(repr=False, compare=False)
 
     @property
     def layers(self) -> list[Layer]:
-        return [*self._local, *(self._remote or ())]
+        return [*self.local, *(self.remote or ())]
 
     @property
     def awaits_consul(self) -> bool:
-        return self._remote is None
+        return self.remote is None
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
         """What was passed over, such as a table that matches no job."""
-        of_jobs = (note for each in self._standings.values() for note in each.report.notes)
-        return as_lines([*self._report.notes, *of_jobs], self._secrets)
+        of_jobs = (note for each in self.states.values() for note in each.report.notes)
+        return as_lines([*self.report.notes, *of_jobs], self.secrets)
 
     @cached_property
     def problems(self) -> tuple[str, ...]:
         """What was refused, so that older values are in force."""
-        judged = (each for each in self._standings.values() if each.good or not self.awaits_consul)
+        judged = (each for each in self.states.values() if each.good or not self.awaits_consul)
         of_jobs = (fault for each in judged for fault in each.report.faults)
-        holds = (Fault(s.suspect, "", _SUSPECT) for s in self._standings.values() if s.suspect)
-        return as_lines([*self._report.faults, *of_jobs, *holds], self._secrets)
+        holds = (Fault(s.suspect, "", _SUSPECT) for s in self.states.values() if s.suspect)
+        return as_lines([*self.report.faults, *of_jobs, *holds], self.secrets)
 
     def obstacle(self, job: str) -> str | None:
         """Why the job's settings are not yet fit to run it on, or to store."""
         if self.awaits_consul:
             return "Consul has not been read yet"
-        return None if self._standings[job].good else "its settings are incomplete"
+        return None if self.states[job].good else "its settings are incomplete"
 
     def changed_jobs(self, old: "Snapshot") -> list[str]:
         return [key for key, config in self.jobs.items() if config is not old.jobs.get(key, config)]
@@ -76,20 +78,20 @@ class Snapshot:
         """The source of a value such as "my-job.retries", or else "default"."""
         keys = normal_key(dotted_path).removeprefix(f"{ROOT}.").split(".")
         for length in range(len(keys), 0, -1):  # a job's key may hold dots
-            if (section := ".".join(keys[:length])) in self._tables or section in self.jobs:
+            if (section := ".".join(keys[:length])) in self.tables or section in self.jobs:
                 return self.source_of(section, tuple(keys[length:]))
         return DEFAULT
 
     def source_of(self, section: str, path: KeyPath) -> str:
-        standing = self._standings.get(section)
-        if standing and standing.held_by and path == tuple(map(normal_key, SWITCH)):
-            return standing.held_by
-        part = (standing.table if standing else self._tables[section]).part_behind(path)
+        state = self.states.get(section)
+        if state and state.held_by and path == tuple(map(normal_key, SWITCH)):
+            return state.held_by
+        part = (state.table if state else self.tables[section]).part_behind(path)
         return part.source if part and part.source != CODE else DEFAULT
 
     def redact(self, text: str) -> str:
         """`text` with every secret setting, and the password of any URL, masked."""
-        return self._secrets.redact(text)
+        return self.secrets.redact(text)
 
 
 def as_lines(faults: Iterable[Fault], secrets: Secrets) -> tuple[str, ...]:

@@ -11,9 +11,9 @@ from pydantic import BaseModel
 from batchjobs.common.durations import format_duration
 from batchjobs.common.wording import did_you_mean, normal_key
 from batchjobs.errors import NotFoundError
-from batchjobs.settings.layers import CALENDARS, FRAMEWORK
-from batchjobs.settings.masking import MASK
-from batchjobs.settings.merge.merging import KeyPath
+from batchjobs.settings.layers import CALENDARS, FRAMEWORK, leaves
+from batchjobs.settings.masking import MASK, masked
+from batchjobs.settings.merge.merged_table import KeyPath
 from batchjobs.settings.merge.schedules import SCHEDULE, TRIGGERS
 from batchjobs.settings.merge.shapes import SECRET_TYPES
 from batchjobs.settings.snapshot import Snapshot
@@ -63,7 +63,7 @@ def changes(old: Snapshot, new: Snapshot) -> Iterator[str]:
 
 
 def _values(snapshot: Snapshot, section: str) -> dict[KeyPath, Any]:
-    table: Any
+    table: dict[str, Any]
     if section == FRAMEWORK:
         table = _fields(snapshot.framework) | {"store": snapshot.framework.store_url}
     elif section == CALENDARS:
@@ -74,7 +74,7 @@ def _values(snapshot: Snapshot, section: str) -> dict[KeyPath, Any]:
         overlap = {"job-dedup-strategy": config.dedup, "max-queued": config.max_queued}
         table = _fields(config.settings) | {SCHEDULE: triggers.pop(SCHEDULE, {}) | overlap}
         table |= {TRIGGERS: triggers} if triggers else {}
-    return dict(_leaves(table, ())) if table else {}
+    return dict(leaves(table)) if table else {}
 
 
 def _fields(model: BaseModel) -> dict[str, Any]:
@@ -90,15 +90,6 @@ def _given(model: BaseModel) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if value not in (None, {}, ())}
 
 
-def _leaves(value: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
-    value = _fields(value) if isinstance(value, BaseModel) else value
-    if isinstance(value, Mapping) and value:
-        for key, each in value.items():
-            yield from _leaves(each, (*path, str(key)))
-    else:
-        yield path, value
-
-
 def _shown(value: Any, redact: Callable[[str], str]) -> Any:
     if isinstance(value, SECRET_TYPES):
         return MASK
@@ -112,8 +103,7 @@ def _shown(value: Any, redact: Callable[[str], str]) -> Any:
         return [_shown(each, redact) for each in value]
     if not isinstance(value, int | float | None):
         value = str(value.value if isinstance(value, Enum) else value)
-    masked = redact(str(value))
-    return value if masked == str(value) else masked
+    return masked(value, redact)
 
 
 def _text(value: Any, redact: Callable[[str], str]) -> str:

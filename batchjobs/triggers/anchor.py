@@ -3,13 +3,12 @@
 import re
 from collections.abc import Mapping
 from datetime import datetime, time, timedelta, tzinfo
-from itertools import count
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from batchjobs.common.wording import normal_key, shown
-from batchjobs.common.zones import instant_of, wall_time
+from batchjobs.triggers.cron.timetable import CronTimetable
 
 _FIELDS = ("day", "hour", "minute", "second")
 _CLOCK_TIME = re.compile(r"([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}))?")
@@ -57,18 +56,11 @@ class AnchorTime(BaseModel):
 
     def first_match(self, earliest: datetime, zone: tzinfo) -> datetime:
         """The first instant that matches, `earliest` included."""
-        if (time_of_day := self.time_of_day) is None:
-            return self._first_match_in_any_hour(earliest, zone)
-        # From yesterday, whose match a DST gap may have pushed past midnight.
-        today = wall_time(earliest, zone).date()
-        days = (today + timedelta(days=n) for n in count(-1))
-        walls = (datetime.combine(day, time_of_day) for day in days if self.day in (None, day.day))
-        return next(match for wall in walls if (match := instant_of(wall, zone)) >= earliest)
-
-    def _first_match_in_any_hour(self, earliest: datetime, zone: tzinfo) -> datetime:
-        start = earliest.replace(second=self.second, microsecond=0)
-        minutes = (start + timedelta(minutes=n) for n in count(start < earliest))
-        return next(m for m in minutes if self.minute in (None, m.astimezone(zone).minute))
+        given = self.second, self.minute, self.hour, self.day
+        cron = " ".join("*" if each is None else str(each) for each in given) + " * *"
+        if match := CronTimetable(cron, None, zone).first_from(earliest):
+            return match
+        raise OverflowError("date value out of range")
 
     def __str__(self) -> str:
         if (time_of_day := self.time_of_day) is not None:

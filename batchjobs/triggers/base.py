@@ -16,23 +16,19 @@ from batchjobs.common.wording import did_you_mean, normal_key, shown
 from batchjobs.common.zones import ZoneName, in_utc, zone_named
 from batchjobs.errors import ScheduleError
 from batchjobs.triggers.calendars.calendar import Calendar
-from batchjobs.triggers.calendars.exclusions import Always, OnExcluded, excluding
-from batchjobs.triggers.misfire import (
-    SIMPLE_INSTRUCTIONS,
-    Instructions,
-    Misfire,
-    Rule,
-    quartz_name,
-    read_misfire,
-    rule_of,
-)
+from batchjobs.triggers.calendars.exclusions import OnExcluded, excluding
+from batchjobs.triggers.misfire import OURS, SIMPLE_RULES, Misfire, Rule, Rules, read_misfire
 from batchjobs.triggers.moments import LastMoment, Moment, in_zone
-from batchjobs.triggers.timetables import Bounded, Timetable
+from batchjobs.triggers.timetables import ALWAYS, Bounded, Timetable
 from batchjobs.triggers.value import Value, fields_in
 
 # Stands in for the present, so that a trigger that is accepted today always will be.
 _SOME_DAY = datetime(2025, 1, 1, tzinfo=UTC)
 _encode = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+
+
+class UnknownCalendarError(ScheduleError):
+    pass
 
 
 class TriggerOptions(TypedDict, total=False):
@@ -59,7 +55,7 @@ class Trigger(Value):
 
     kind: ClassVar[str]
     """The field that only this kind of trigger has, by which its table is recognised."""
-    _instructions: ClassVar[Instructions] = SIMPLE_INSTRUCTIONS
+    _misfire_rules: ClassVar[Rules] = SIMPLE_RULES
     _counts_from_origin: ClassVar[bool] = False
     _moments: ClassVar[tuple[str, ...]] = ("start", "end")
 
@@ -98,7 +94,7 @@ class Trigger(Value):
     @field_validator("misfire", mode="before")
     @classmethod
     def _read_misfire(cls, value: object) -> str:
-        return read_misfire(value, cls._instructions)
+        return read_misfire(value, cls._misfire_rules)
 
     @field_validator("calendar", mode="before")
     @classmethod
@@ -140,12 +136,14 @@ class Trigger(Value):
     @property
     def misfire_rule(self) -> Rule:
         """What `misfire` comes down to, be it our name or Quartz's."""
-        return rule_of(self.misfire, self._instructions, self.most_slots)
+        one, several, endless = self._misfire_rules[self.misfire]
+        return endless if self.most_slots is None else one if self.most_slots == 1 else several
 
     @property
     def quartz_misfire(self) -> str | None:
         """The MISFIRE_INSTRUCTION_ name, if the trigger was given one of Quartz's instructions."""
-        return quartz_name(self.misfire)
+        name = f"misfire_instruction_{self.misfire}".upper().replace("-", "_")
+        return None if self.misfire in OURS else name
 
     def resolved(self, time_zone: str, calendars: Mapping[str, Calendar], **names: object) -> Self:
         """A copy that stands alone: it has a zone, times in UTC, and its calendar in full."""
@@ -159,8 +157,12 @@ class Trigger(Value):
             update["calendar"] = calendars[normal_key(name)]
         elif isinstance(self.calendar, str):
             hint = did_you_mean(self.calendar, calendars)
-            raise ScheduleError(f"{shown(name)} is not a calendar in the settings{hint}")
+            raise UnknownCalendarError(f"{shown(name)} is not a calendar in the settings{hint}")
         return self.model_copy(update=update)
+
+    def for_job(self, key: str) -> Self:
+        """The trigger with the numbers that this job's key gives in place of a cron's H."""
+        return self
 
     def check_as_new(self) -> None:
         """Refuse what is a mistake in a new trigger, although a stored one runs on with it."""
@@ -285,7 +287,7 @@ class Trigger(Value):
 
     def next_allowed(self, instant: datetime) -> datetime | None:
         """The first instant, from this one on, that the calendar does not exclude."""
-        return self._excluding(Always(), "skip").first_from(instant) if self.calendar else instant
+        return self._excluding(ALWAYS, "skip").first_from(instant) if self.calendar else instant
 
     def _excluding(self, slots: Timetable, how: OnExcluded) -> Timetable:
         if not isinstance(self.calendar, Calendar):

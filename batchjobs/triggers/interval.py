@@ -9,8 +9,7 @@ from pydantic import field_validator
 from batchjobs.common.durations import Duration, format_duration
 from batchjobs.triggers.anchor import AnchorTime
 from batchjobs.triggers.base import Trigger, TriggerOptions
-from batchjobs.triggers.grids import ElapsedGrid, WallClockGrid
-from batchjobs.triggers.timetables import Timetable
+from batchjobs.triggers.timetables import Grid, Timetable, WallClockGrid
 
 _SHORTEST = timedelta(milliseconds=1)
 _MOST_POSTPONEMENTS = 14
@@ -67,7 +66,7 @@ class Interval(Trigger):
 
     def _slots(self, first_slot: datetime) -> Timetable:
         if not self._whole_days:
-            return ElapsedGrid(first_slot, self.schedule_interval)
+            return Grid(first_slot, self.schedule_interval)
         time_of_day = self.anchor_time.time_of_day if self.anchor_time else None
         return WallClockGrid(first_slot, self.schedule_interval, self.zone, time_of_day)
 

@@ -61,7 +61,7 @@ def trigger_from_table(table: Mapping[Any, Any], *, was_stored: bool = False) ->
     except InvalidTriggerError as error:
         problems = [
             Problem((*(normal_key(str(key)) for key in path[:1]), *path[1:]), message)
-            for path, message in error.problems
+            for path, message, _ in error.problems
         ]
     raise InvalidTriggerError.of("trigger", problems)
 

@@ -1,7 +1,7 @@
 """The names that `misfire` takes, ours and Quartz's, and the rule that each comes down to."""
 
 from collections.abc import Mapping
-from typing import Literal, cast, get_args
+from typing import Literal, get_args
 
 from batchjobs.common.wording import did_you_mean, normal_key, shown
 
@@ -19,16 +19,19 @@ Misfire = Literal[
     "reschedule-next-with-remaining-count",
 ]
 Rule = Literal[_Ours, "next", "now", "now-existing", "now-remaining"]
-Instructions = Mapping[str, tuple[Rule, Rule, Rule]]
-"""Each instruction's rule for a trigger that has one slot, several, and no last one."""
+Rules = Mapping[str, tuple[Rule, Rule, Rule]]
+"""Each name's rule for a trigger that has one slot, several, and no last one."""
 
-CRON_INSTRUCTIONS: Instructions = {
+OURS: Rules = {name: (name, name, name) for name in get_args(_Ours)}
+CRON_RULES: Rules = {
+    **OURS,
     "smart-policy": ("fire-once",) * 3,
     "ignore-misfire-policy": ("fire-all",) * 3,
     "fire-once-now": ("fire-once",) * 3,
     "do-nothing": ("skip",) * 3,
 }
-SIMPLE_INSTRUCTIONS: Instructions = {
+SIMPLE_RULES: Rules = {
+    **OURS,
     "smart-policy": ("now", "now-existing", "next"),
     "ignore-misfire-policy": ("fire-all",) * 3,
     "fire-now": ("now", "now-remaining", "now-remaining"),
@@ -38,8 +41,6 @@ SIMPLE_INSTRUCTIONS: Instructions = {
     "reschedule-next-with-remaining-count": ("next",) * 3,
 }
 
-_OURS = get_args(_Ours)
-_PREFIX = "misfire-instruction-"
 _ALIASES = {
     "smart": "smart-policy",
     "ignore": "ignore-misfire-policy",
@@ -51,27 +52,15 @@ _ALIASES = {
 }
 
 
-def read_misfire(value: object, instructions: Instructions) -> str:
-    name = normal_key(value).removeprefix(_PREFIX) if isinstance(value, str) else ""
+def read_misfire(value: object, rules: Rules) -> str:
+    name = normal_key(value).removeprefix("misfire-instruction-") if isinstance(value, str) else ""
     name = _ALIASES.get(name, name)
-    if name in _OURS or name in instructions:
+    if name in rules:
         return name
     if name in get_args(Misfire):
-        kind = "a cron trigger" if name in CRON_INSTRUCTIONS else "an interval or a one-shot"
-        suitable = ", ".join([*_OURS, *instructions])
-        raise ValueError(f"{shown(value)} is only for {kind}; use one of {suitable}")
+        kind = "a cron trigger" if name in CRON_RULES else "an interval or a one-shot"
+        raise ValueError(f"{shown(value)} is only for {kind}; use one of {', '.join(rules)}")
     raise ValueError(
         "should be a Quartz instruction, 'fire-once', 'skip' or 'fire-all', "
-        f"not {shown(value)}{did_you_mean(name[:80], [*_OURS, *instructions])}"
+        f"not {shown(value)}{did_you_mean(name[:80], rules)}"
     )
-
-
-def rule_of(misfire: Misfire, instructions: Instructions, most_slots: int | None) -> Rule:
-    if misfire in _OURS:
-        return cast(Rule, misfire)
-    one, several, endless = instructions[misfire]
-    return endless if most_slots is None else one if most_slots == 1 else several
-
-
-def quartz_name(misfire: Misfire) -> str | None:
-    return None if misfire in _OURS else (_PREFIX + misfire).upper().replace("-", "_")

@@ -7,7 +7,7 @@ from pydantic import field_validator
 
 from batchjobs.triggers.base import Trigger, TriggerOptions
 from batchjobs.triggers.moments import FIRST_YEAR, Moment, in_zone
-from batchjobs.triggers.timetables import Single, Timetable
+from batchjobs.triggers.timetables import ALWAYS, Bounded, Timetable
 
 _LONG_AGO = datetime(FIRST_YEAR - 1, 1, 1, tzinfo=UTC)
 
@@ -46,11 +46,10 @@ class Once(Trigger):
         return super().opening(_LONG_AGO)
 
     def first_slot(self, earliest: datetime) -> datetime:
-        return in_zone(self.at, self.zone)
+        return self.given_origin
 
     def _in_words(self) -> str:
-        local = in_zone(self.at, self.zone).astimezone(self.zone)
-        return f"once at {local:%Y-%m-%d %H:%M:%S} ({self.zone})"
+        return f"once at {self.given_origin.astimezone(self.zone):%Y-%m-%d %H:%M:%S} ({self.zone})"
 
     def _slots(self, first_slot: datetime) -> Timetable:
-        return Single(in_zone(self.at, self.zone))
+        return Bounded(ALWAYS, at := self.given_origin, at)

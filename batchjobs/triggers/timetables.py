@@ -1,10 +1,11 @@
 """Where the slots of a trigger lie, once its first slot is known."""
 
 from abc import ABC, abstractmethod
-from datetime import datetime
+from datetime import datetime, time, timedelta, tzinfo
 from typing import Final
 
-from batchjobs.common.spans import from_micros, micros
+from batchjobs.common import spans
+from batchjobs.common.spans import DAY, EPOCH, SECOND, TICK, from_micros, micros
 
 FORWARD: Final = 1
 BACK: Final = -1
@@ -52,16 +53,52 @@ class Timetable(ABC):
         return _as_datetime(self.seek(micros(instant), FORWARD))
 
 
-class Single(Timetable):
-    """A slot, or none."""
+class Grid(Timetable):
+    """Slots an exact time apart, numbered both ways from the origin, so that none drifts."""
 
-    __slots__ = ("_slot",)
+    __slots__ = ("_origin", "_step")
 
-    def __init__(self, slot: datetime | None = None) -> None:
-        self._slot = micros(slot) if slot else None
+    def __init__(self, origin: datetime, step: timedelta) -> None:
+        self._origin = micros(origin)
+        self._step = step // TICK
 
-    def seek(self, instant: int, way: int) -> int | None:
-        return self._slot if self._slot is not None and (self._slot - instant) * way >= 0 else None
+    def seek(self, instant: int, way: int) -> int:
+        number = self._latest(instant - 1) + 1 if way == FORWARD else self._latest(instant)
+        return self._slot(number)
+
+    def count(self, start: int, end: int) -> int:
+        return self._latest(end - 1) - self._latest(start - 1)
+
+    def _slot(self, number: int) -> int:
+        return self._origin + number * self._step
+
+    def _latest(self, instant: int) -> int:
+        """The number of the last slot that is no later than `instant`."""
+        return (instant - self._origin) // self._step
+
+
+class WallClockGrid(Grid):
+    """Slots whole days apart, at one local time of day."""
+
+    __slots__ = ("_wall_origin", "_zone")
+
+    def __init__(self, origin: datetime, step: timedelta, zone: tzinfo, at: time | None) -> None:
+        super().__init__(origin, step)
+        self._zone = zone
+        self._wall_origin = self._origin + spans.span_at(self._origin, zone).offset
+        if at is not None:
+            # A DST gap may have delayed the first slot, even past midnight. The rest keep time.
+            meant = (at.hour * 3600 + at.minute * 60 + at.second) * SECOND
+            self._wall_origin -= (self._wall_origin - meant) % DAY
+
+    def _slot(self, number: int) -> int:
+        if number == 0:
+            return self._origin
+        return spans.first_reaching(self._wall_origin + number * self._step, self._zone)
+
+    def _latest(self, instant: int) -> int:
+        number = (spans.reached(instant, self._zone) - self._wall_origin) // self._step
+        return -1 if number == 0 and instant < self._origin else number
 
 
 class Bounded(Timetable):
@@ -82,6 +119,10 @@ class Bounded(Timetable):
     def count(self, start: int, end: int) -> int | None:
         start, end = max(start, self._first), min(end, self._last + 1)
         return self._slots.count(start, end) if start < end else 0
+
+
+ALWAYS: Final = Grid(EPOCH, TICK)
+NEVER: Final = Bounded(ALWAYS, EPOCH + TICK, EPOCH)
 
 
 def _as_datetime(slot: int | None) -> datetime | None:

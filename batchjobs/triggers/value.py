@@ -16,7 +16,7 @@ class InvalidTriggerError(ScheduleError):
 
     @classmethod
     def of(cls, what: str, problems: Sequence[Problem]) -> Self:
-        lines = (f"{'.'.join(map(str, path))}: {text}" if path else text for path, text in problems)
+        lines = (f"{'.'.join(map(str, at))}: {text}" if at else text for at, text, _ in problems)
         error = cls(f"Invalid {what}: {'; '.join(lines)}")
         error.problems = problems
         return error

@@ -7,7 +7,7 @@ import pytest
 from pydantic import create_model
 
 from batchjobs.settings import BatchSettings, Declared, load_settings, trace, with_jobs
-from batchjobs.settings.live.revising import with_layers
+from batchjobs.settings.live.next_snapshot import with_layers
 from batchjobs.settings.sources.consul_keys import ConsulKeys
 
 JOB = "scheduledjobs/my-job"
@@ -23,7 +23,7 @@ def put():
     def put(values):
         nonlocal snapshot
         layers = keys.layers({f"app/{key}": text.encode() for key, text in values.items()})
-        snapshot = with_layers(snapshot, snapshot._local, layers)
+        snapshot = with_layers(snapshot, snapshot.local, layers)
         return snapshot
 
     return put

@@ -60,6 +60,7 @@ def test_a_mistake_is_placed_and_not_quoted(write, faults):
 def test_without_the_extra(write, faults, monkeypatch):
     monkeypatch.setitem(sys.modules, "zig_hocon", None)
     monkeypatch.delitem(sys.modules, "batchjobs.settings.formats.hocon", raising=False)
+    monkeypatch.delattr("batchjobs.settings.formats.hocon", raising=False)
     monkeypatch.delattr(batchjobs.settings, "hocon", raising=False)
     write("settings.conf", CONF)
     assert 'pip install ".[hocon]"' in faults()[0]

@@ -227,3 +227,13 @@ def test_no_break_spaces_from_a_web_page_are_named(write, faults, name, text):
 def test_a_no_break_space_within_text_is_kept(write, load):
     write("settings.yaml", "scheduledjobs: {my-job: {description: 5\xa0km}}")
     assert load().jobs["my-job"].settings.description == "5\xa0km"
+
+
+def test_only_a_missing_value_waits_for_consul(load, faults):
+    class Settings(BatchSettings):
+        account: str
+
+    consul = {"settings": {"consul-enabled": True, "consul-watched-paths": "app"}}
+    for schedule in {}, {"jitter": "1s"}, {"cron": "@daily", "calendar": "later"}:
+        assert load(consul | {"my-job": {"schedule": schedule}}, Settings).awaits_consul
+    assert "whole number" in faults(consul | {"my-job": {"retries": "is required"}})[0]

@@ -39,20 +39,18 @@ class FileWatch:
     def __init__(self, sources: Sources, layers: Iterable[Layer], now: Uptime) -> None:
         self._sources, self._writers = sources, Writers()
         self._files = {layer.file: _Watched(layer.file, layer) for layer in layers if layer.file}
-        self._listing = Report()
+        self.layers: list[Layer] | None = None
+        """All the local layers, once any has changed."""
         self._notice(now - SETTLE)  # they may have changed since `layers` was read
 
-    def poll(self, now: Uptime) -> list[Layer] | None:
-        """All the local layers, if any has changed."""
+    def poll(self, now: Uptime) -> None:
         before = self._layers()
-        self._notice(now)
+        notes = self._notice(now)
         for each in list(self._files.values()):
             if each.changed_at is not None and now - each.changed_at >= SETTLE:
                 self._take(each, is_overdue=now - each.changed_at >= GRACE)
-        layers = self._layers()
-        if list(map(id, layers)) == list(map(id, before)):
-            return None
-        return self._sources.around(layers, Report(notes=self._listing.notes))
+        if (layers := self._layers()) != before:
+            self.layers = self._sources.around(layers, Report(notes=notes))
 
     def next_look(self, now: Uptime) -> Uptime | None:
         changes = [each.changed_at for each in self._files.values() if each.changed_at is not None]
@@ -65,11 +63,10 @@ class FileWatch:
     def _layers(self) -> list[Layer]:
         return [each.layer for each in self._files.values() if each.layer]
 
-    def _notice(self, now: Uptime) -> None:
-        self._listing = Report()
-        for file in self._sources.files(self._listing):
-            if file not in self._files:
-                self._files[file] = _Watched(file, None)
+    def _notice(self, now: Uptime) -> list[Fault]:
+        """Returns the notes on files that are passed over."""
+        for file in self._sources.files(listing := Report()):
+            self._files.setdefault(file, _Watched(file, None))
         touched = self._writers.touched()
         for each in self._files.values():
             stamp = _stamp(each.file.path)
@@ -78,6 +75,7 @@ class FileWatch:
                 each.inode = each.inode or (stamp[0] if stamp else None)
                 each.real_path = Path(os.path.realpath(each.file.path))
                 self._writers.follow(each.real_path.parent)
+        return listing.notes
 
     def _take(self, each: _Watched, *, is_overdue: bool) -> None:
         file, old = each.file, each.layer

@@ -5,7 +5,7 @@ from types import MappingProxyType
 
 from batchjobs.common.wording import unquoted
 from batchjobs.settings.layers import CALENDARS, Part
-from batchjobs.settings.merge.merging import Table
+from batchjobs.settings.merge.merged_table import Table
 from batchjobs.settings.merge.shapes import Name, Shape
 from batchjobs.triggers import Calendar
 from batchjobs.triggers.value import InvalidTriggerError
@@ -13,12 +13,9 @@ from batchjobs.triggers.value import InvalidTriggerError
 _SHAPE = Shape(dict[Name, Calendar])
 
 
-def merge_calendars(parts: Sequence[Part]) -> Table:
-    return Table(CALENDARS, _SHAPE, parts)
-
-
-def build_calendars(table: Table) -> Mapping[str, Calendar]:
-    """By normal name. One that is wrong is left out, with the reasons in `table.faults`."""
+def build_calendars(parts: Sequence[Part]) -> tuple[Mapping[str, Calendar], Table]:
+    """By normal name. One that is wrong is left out, with the reasons in the table's faults."""
+    table = Table(CALENDARS, _SHAPE, parts)
     calendars = {}
     for name, fields in table.values.items():
         if isinstance(fields, Calendar):
@@ -31,6 +28,6 @@ def build_calendars(table: Table) -> Mapping[str, Calendar]:
             try:
                 calendars[name] = Calendar(name, **fields)
             except InvalidTriggerError as error:
-                for path, message in error.problems:
+                for path, message, _ in error.problems:
                     table.refuse((name, *path), message)
-    return MappingProxyType(calendars)
+    return MappingProxyType(calendars), table

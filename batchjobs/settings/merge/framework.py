@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from batchjobs.common.wording import normal_key
 from batchjobs.settings.layers import FRAMEWORK, ROOT, Part, Report
-from batchjobs.settings.merge.merging import Table
+from batchjobs.settings.merge.merged_table import Table
 from batchjobs.settings.merge.shapes import shape_of
 from batchjobs.settings.models import LIVE_FRAMEWORK_KEYS, FrameworkSettings
 

@@ -7,9 +7,10 @@ from typing import Any
 from batchjobs.common.wording import normal_key, shown, unquoted
 from batchjobs.errors import ScheduleError
 from batchjobs.settings.layers import CODE, DEFAULTS
-from batchjobs.settings.merge.merging import KeyPath, Table
+from batchjobs.settings.merge.merged_table import KeyPath, Table
 from batchjobs.settings.models import Overlap
 from batchjobs.triggers import Calendar, Trigger
+from batchjobs.triggers.base import UnknownCalendarError
 from batchjobs.triggers.kinds import KIND_KEYS, foreign_fields, kind_of, trigger_from_fields
 from batchjobs.triggers.value import InvalidTriggerError
 
@@ -59,7 +60,7 @@ def _drafts(table: Table, in_code: Sequence[Trigger]) -> Mapping[str, _Fields | 
     if len(below) != 1 and kind_of(schedule):
         below = {SCHEDULE: {}}  # lists replace
     elif not below and (own := [key for key in schedule if key not in defaults]):
-        table.refuse((SCHEDULE, own[0]), f"has no effect without {KIND_KEYS}")
+        table.refuse((SCHEDULE, own[0]), f"has no effect without {KIND_KEYS}", lack=True)
     drafts = {}
     for name, fields in below.items():
         # A default anchor is for the jobs that have an interval, and so on.
@@ -81,9 +82,10 @@ def _build(
     calendars: Mapping[str, Calendar],
     was_stored: bool,
 ) -> Trigger | None:
-    def refuse(keys: KeyPath, message: str) -> None:
+    def refuse(keys: KeyPath, message: str, is_lack: bool = False) -> None:
         own = (TRIGGERS, name, *keys)
-        table.refuse(own if not keys or table.part_behind(own) else (SCHEDULE, *keys), message)
+        path = own if not keys or table.part_behind(own) else (SCHEDULE, *keys)
+        table.refuse(path, message, lack=is_lack)
 
     fields = {} if isinstance(draft, Trigger) else draft
     if "name" in fields:
@@ -92,25 +94,24 @@ def _build(
     prefix, _, short_name = name.rpartition("/")
     group = fields.get("group") or prefix or None
     names = {"name": short_name, "group": normal_key(group) if isinstance(group, str) else group}
-    blamed = "calendar"
     try:
         if isinstance(draft, Trigger):
-            trigger = draft.resolved(time_zone, calendars, **names)
+            trigger = draft
         else:
-            part = table.part_behind((TRIGGERS, name, "cron")) or table.part_behind(
-                (SCHEDULE, "cron")
-            )
+            part = table.part_behind((TRIGGERS, name, "cron"))
+            part = part or table.part_behind((SCHEDULE, "cron"))
             was_stored = was_stored and part is not None and part.source == CODE
-            trigger = trigger_from_fields(fields | names, was_stored=was_stored)
-            trigger = trigger.resolved(time_zone, calendars)
-        blamed = trigger.kind
+            trigger, names = trigger_from_fields(fields | names, was_stored=was_stored), {}
+        trigger = trigger.resolved(time_zone, calendars, **names).for_job(table.section)
         trigger.check_can_fire()
         return trigger
     except InvalidTriggerError as error:
-        for path, message in error.problems:
-            refuse(path, message)
+        for problem in error.problems:
+            refuse(*problem)
+    except UnknownCalendarError as error:
+        refuse(("calendar",), str(error), is_lack=True)
     except ScheduleError as error:
-        refuse((blamed,), str(error))
+        refuse((trigger.kind,), str(error))
     return None
 
 

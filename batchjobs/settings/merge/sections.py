@@ -20,8 +20,6 @@ from batchjobs.settings.layers import (
 from batchjobs.settings.models import FrameworkSettings
 from batchjobs.settings.sources.environment import PREFIX, in_variable_names
 
-MATCHES_NO_JOB = "matches no job"
-
 # Each search for a nearest name reads every job's key, and there may be thousands of both.
 _MOST_HINTS = 10
 _MOST_CANDIDATES = 500
@@ -65,7 +63,8 @@ def sort_into_sections(
             else:
                 is_cheap = len(report.notes) < _MOST_HINTS and len(sections) < _MOST_CANDIDATES
                 hint = did_you_mean(key, sections) if is_cheap else ""
-                report.note(layer.source, f"{ROOT}.{key}", MATCHES_NO_JOB + hint)
+                report.note(layer.source, f"{ROOT}.{key}", f"matches no job{hint}")
+                report.unknown_jobs.add(key)
     return sections
 
 

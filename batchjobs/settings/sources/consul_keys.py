@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Any
 
-from batchjobs.settings.layers import ROOT, EnvText, Layer, Report
+from batchjobs.settings.layers import ROOT, EnvText, Layer, Report, nested
+from batchjobs.settings.merge.kill_switch import resembles_switch
 from batchjobs.settings.merge.sections import is_root, resembles_root
-from batchjobs.settings.merge.switch import resembles_switch
 from batchjobs.settings.sources.files import FORMATS, read_document
 
 Values = Mapping[str, bytes]
@@ -86,6 +86,4 @@ def _single_key(source: str, names: list[str], raw: bytes, report: Report) -> di
     if text.startswith('"'):
         with suppress(ValueError):
             value = json.loads(text)
-    for name in reversed(names):
-        value = {name: value}
-    return {ROOT: value}
+    return {ROOT: nested(names, value)}

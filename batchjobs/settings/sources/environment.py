@@ -1,13 +1,12 @@
 """Settings from variables such as `BATCHJOBS_SEND_REMINDERS__RETRIES`."""
 
-import importlib
 import os
 import re
+import tomllib
 from contextlib import suppress
-from typing import Any
 
 from batchjobs.settings.formats import json
-from batchjobs.settings.layers import ROOT, EnvText, Layer
+from batchjobs.settings.layers import ROOT, EnvText, Layer, nested
 from batchjobs.settings.merge.shapes import Shape
 
 PREFIX = "BATCHJOBS_"
@@ -25,10 +24,9 @@ def read_environment() -> list[Layer]:
             keys = name[len(PREFIX) :].strip("_").split("__")
             if len(keys) > 1 and keys[0].lower() == ROOT:
                 del keys[0]
-            value: Any = EnvText(text)
-            for key in reversed(keys):
-                value = {EnvText(key): value}
-            layers.append(Layer(name, {ROOT: value}, rank=name))
+            layers.append(
+                Layer(name, nested([ROOT, *map(EnvText, keys)], EnvText(text)), rank=name)
+            )
     return layers
 
 
@@ -37,20 +35,16 @@ def in_variable_names(key: str) -> str:
     return re.sub(r"\W", "_", key).upper()
 
 
-def _dynaconf() -> Any:
-    """Slow to import, and seldom needed."""
-    return importlib.import_module("dynaconf.utils.parse_conf")
-
-
 def typed(value: EnvText, shape: Shape) -> object:
-    """The value that a variable's text stands for, in a setting of this shape."""
+    """The value that a variable's text stands for, in a setting of this shape, or ValueError."""
     text = str(value)
     if text.lstrip().startswith(("[", "{")) and (shape.is_table or shape.items):
         with suppress(ValueError):
             return json.parse(text)
-        return _dynaconf().parse_with_toml(text)
+        return tomllib.loads(f"value = {text}")["value"]
     if shape.is_untyped:
-        parsed = _dynaconf().parse_with_toml(_dynaconf().boolean_fix(text))
-        if isinstance(parsed, int | float) and str(parsed).lower() == text.lower():
-            return parsed
+        with suppress(ValueError):
+            parsed = tomllib.loads(f"value = {text.lower()}")["value"]
+            if isinstance(parsed, int | float) and str(parsed).lower() == text.lower():
+                return parsed
     return None if shape.is_optional and not text.strip() else text

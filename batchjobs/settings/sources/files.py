@@ -1,49 +1,23 @@
-"""Reading one settings file, or a document from Consul, with dynaconf's parsers or zig-hocon.
+"""Reading one settings file, or a document from Consul, which dynaconf is never given.
 
-They are imported when a file needs them, as that takes longer than most commands do.
+Parsers are imported when a file needs them, as that takes longer than most commands do.
 """
 
-import importlib
-import os
 import re
-from contextlib import suppress
+import tomllib
 from io import BytesIO, TextIOWrapper
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any, TypeVar
 
-from batchjobs.common.sizes import check_size
+from batchjobs.common.sizes import DEEPEST, check_size
 from batchjobs.errors import missing_extra
 from batchjobs.settings.formats import json
 from batchjobs.settings.layers import File, Layer, Report, SecretText
 
 Document = TypeVar("Document")
 
-_HOCON = ".conf"
-_YAML = (".yaml", ".yml")
-FORMATS = (".toml", *_YAML, ".json", _HOCON)
-_TOKENS = {"@format": "python_formatter", "@read_file": "read_file_formatter"}
-
-
-class _Receiver:
-    """Takes what a dynaconf loader reads, in place of a `Dynaconf` object.
-
-    That object obeys the host program's `*_FOR_DYNACONF` variables, searches parent folders,
-    splits keys at dots, and runs the Python files that a `dynaconf_include` key names.
-    """
-
-    current_env = "_envless"
-    filter_strategy = None
-    __core__ = SimpleNamespace(config=None)
-
-    def __init__(self) -> None:
-        self.document: dict[str, Any] = {}
-
-    def get(self, option: str, default: object = None) -> object:
-        return default
-
-    def update(self, document: dict[str, Any], **_: object) -> None:
-        self.document = document
+FORMATS = {".toml": "TOML", ".yaml": "YAML", ".yml": "YAML", ".json": "JSON", ".conf": "HOCON"}
+_TOKENS = ("@format", "@read_file")
 
 
 def read_file(file: File, unless_same_as: Layer | None = None) -> Layer:
@@ -57,7 +31,7 @@ def read_file(file: File, unless_same_as: Layer | None = None) -> Layer:
             return unless_same_as
         document = read_document(file.name, raw, file.path.suffix.lower(), report, file.path.parent)
         if document and any(token.encode() in raw for token in _TOKENS):
-            document = _expand(document, file.name, (), report)
+            document = _expand(document, _dynaconf(auto_cast=True), file.name, (), report)
     is_secret = file.path.name.lower().startswith(".secrets.")
     return Layer(file.name, document, is_secret, file.rank, report=report, file=file, raw=raw)
 
@@ -65,20 +39,23 @@ def read_file(file: File, unless_same_as: Layer | None = None) -> Layer:
 def read_document(
     source: str, raw: bytes, suffix: str, report: Report, folder: Path | None = None
 ) -> dict[str, Any] | None:
-    """Without a `folder` for HOCON's includes, nothing in the text can reach outside it."""
+    """Without the `folder` of a local file, nothing in the text can reach outside it."""
     if suffix not in FORMATS:
         problem = f"is not in a format that can be read ({', '.join(FORMATS)})"
     else:
         try:
             text = TextIOWrapper(BytesIO(raw), "utf-8-sig").read()
-            document = _parse(text, suffix, folder, report) if text.strip() else {}
+            document = _parse(text, FORMATS[suffix], folder, report) if text.strip() else {}
+            if not isinstance(document, dict):
+                raise ValueError("its top level should be a table")
         except UnicodeError:
             problem = "is not UTF-8 text; save it as UTF-8"
+        except RecursionError:
+            problem = f"is nested more than {DEEPEST} deep, or holds itself"
         except ModuleNotFoundError:
             problem = missing_extra("HOCON", "hocon")
         except Exception as error:  # each parser has errors of its own
-            name = "HOCON" if suffix == _HOCON else suffix[1:].upper()
-            problem = f"is not valid {name}: {_without_quotations(error)}"
+            problem = f"is not valid {FORMATS[suffix]}: {_without_quotations(error)}"
             if "\xa0".encode() in raw:
                 problem += "; it has no-break spaces, which may need to be plain ones"
         else:
@@ -96,27 +73,34 @@ def within_limits(source: str, document: Document, report: Report) -> Document |
     return document
 
 
-def _parse(text: str, suffix: str, folder: Path | None, report: Report) -> dict[str, Any]:
-    if suffix == _HOCON:
+def _parse(text: str, language: str, folder: Path | None, report: Report) -> Any:
+    if language == "HOCON":
         from batchjobs.settings.formats import hocon
 
-        if isinstance(document := hocon.parse(text, folder, report.included), dict):
-            return document
-    elif suffix in _YAML:
+        return hocon.parse(text, folder, report.included)
+    if language == "YAML":
         from batchjobs.settings.formats import yaml
 
-        if isinstance(document := yaml.parse(text), dict):
-            return document
-    elif suffix == ".json":
-        if isinstance(document := json.parse(text), dict):
-            return document
-    else:
-        loader = importlib.import_module("dynaconf.loaders.toml_loader")
-        with suppress(AttributeError):
-            # The newline keeps dynaconf from taking text that ends in ".toml" for a file name.
-            loader.load(receiver := _Receiver(), filename=[text + "\n"])
-            return receiver.document
-    raise ValueError("its top level should be a table")
+        return yaml.parse(text)
+    if language == "JSON":
+        return json.parse(text)
+    if folder is None:
+        return tomllib.loads(text)
+    from dynaconf.loaders import toml_loader  # type: ignore[import-untyped]
+
+    # Under one key, a shared file's own dynaconf options are only data.
+    settings = _dynaconf(auto_cast=False, filter_strategy=lambda table: {"file": table})
+    # Given a path, it would load x.local.toml too. The newline keeps text from passing for one.
+    toml_loader.load(settings, filename=[text + "\n"])
+    return settings.get("file", {})
+
+
+def _dynaconf(**options: object) -> Any:
+    """An empty object. Its loaders would read the host's variables and .env, and run includes."""
+    from dynaconf import Dynaconf  # type: ignore[import-untyped]
+
+    alone = {"dynaconf_skip_loaders": True, "load_dotenv": False, "environments": False}
+    return Dynaconf(**alone, main_env="main", dynaboxify=False, **options)
 
 
 def _without_quotations(error: Exception) -> str:
@@ -130,22 +114,26 @@ def _without_quotations(error: Exception) -> str:
     return f"{words} (at {where})" if where else words
 
 
-def _expand(value: Any, source: str, path: tuple[str, ...], report: Report) -> Any:
-    """Work out dynaconf's `@format` and `@read_file` values."""
+def _expand(value: Any, settings: Any, source: str, path: tuple[str, ...], report: Report) -> Any:
+    """Have dynaconf work out the `@format` and `@read_file` values, and no others."""
     if isinstance(value, dict):
-        return {k: _expand(v, source, (*path, str(k)), report) for k, v in value.items()}
+        return {k: _expand(v, settings, source, (*path, str(k)), report) for k, v in value.items()}
     if isinstance(value, list):
-        return [_expand(item, source, path, report) for item in value]
-    token, _, argument = value.partition(" ") if isinstance(value, str) else ("", "", "")
-    if token not in _TOKENS:
+        return [_expand(item, settings, source, path, report) for item in value]
+    if not isinstance(value, str) or (token := value.partition(" ")[0]) not in _TOKENS:
         return value
-    dynaconf = importlib.import_module("dynaconf.utils.parse_conf")
-    formatter = getattr(dynaconf.Formatters, _TOKENS[token])
     try:
-        text = formatter(argument, env=os.environ, this={}).rstrip("\r\n")
-        return SecretText(text) if token == "@read_file" else text
-    except (dynaconf.DynaconfFormatError, OSError) as error:
-        report.fault(source, ".".join(path).lower(), f"{token} failed: {error}")
-    except (ValueError, LookupError, TypeError):
-        report.fault(source, ".".join(path).lower(), f"{token} is followed by a bad template")
-    return value
+        settings.set("value", value)
+        text = settings.get("value").rstrip("\r\n")
+    except Exception as error:
+        report.fault(source, ".".join(path).lower(), f"{token} {why_it_failed(error)}")
+        return value
+    return SecretText(text) if token == "@read_file" else text
+
+
+def why_it_failed(error: Exception) -> str:
+    """For a token. Other errors than these may quote a secret."""
+    from dynaconf import DynaconfFormatError
+
+    is_safe = isinstance(error, DynaconfFormatError | OSError)
+    return f"failed: {error if is_safe else 'its template or value is malformed'}"

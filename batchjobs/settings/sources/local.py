@@ -4,12 +4,13 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from batchjobs.settings.layers import FRAMEWORK, ROOT, File, Layer, Report
 from batchjobs.settings.merge.sections import resembles_root
 from batchjobs.settings.sources.environment import ENV_NAME, read_environment
 from batchjobs.settings.sources.files import FORMATS, read_file, within_limits
+from batchjobs.settings.sources.program_dynaconf import read_dynaconf
 
 
 @dataclass(frozen=True)
@@ -20,9 +21,13 @@ class WithOptions:
     framework: Mapping[str, Any]
 
 
-_OneSource = str | os.PathLike[str] | Mapping[str, Any]
+class _Dynaconf(Protocol):
+    loaded_by_loaders: Any
+
+
+_OneSource = str | os.PathLike[str] | Mapping[str, Any] | _Dynaconf
 SettingsSource = _OneSource | Sequence[_OneSource] | WithOptions
-"""A folder, a file, a mapping, or a list of those with the lowest first."""
+"""A folder, a file, a mapping, a `Dynaconf` object, or a list of those with the lowest first."""
 
 _DEFAULT_FOLDER = Path("settings")
 # Plainly meant as settings, so that running without them would be wrong.
@@ -47,7 +52,9 @@ class Sources:
         listed = sources if isinstance(sources, list | tuple) else [sources]
         for number, source in enumerate(listed, 1):
             rank = f"{number:06}"  # below the variables, whose ranks are their names
-            if isinstance(source, Mapping):
+            if hasattr(source, "loaded_by_loaders"):  # importing dynaconf to ask would be slow
+                self._fixed += read_dynaconf(source, rank, report)
+            elif isinstance(source, Mapping):
                 name = "the settings mapping" if len(listed) == 1 else f"settings mapping {number}"
                 document = source if any(map(resembles_root, source)) else {ROOT: source}
                 self._fixed.append(Layer(name, within_limits(name, document, report), rank=rank))

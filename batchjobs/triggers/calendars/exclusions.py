@@ -7,7 +7,7 @@ from typing import Literal
 
 from batchjobs.common.spans import DAY, SECOND, first_reaching, reached, span_at, spans_over
 from batchjobs.triggers.calendars.calendar import Calendar
-from batchjobs.triggers.timetables import BACK, FORWARD, MOST_STEPS, Single, Timetable
+from batchjobs.triggers.timetables import BACK, FORWARD, MOST_STEPS, NEVER, Timetable
 
 OnExcluded = Literal["skip", "previous", "next"]
 
@@ -18,7 +18,7 @@ _FURTHEST = 50 * 366 * DAY
 
 def excluding(slots: Timetable, calendar: Calendar, zone: tzinfo, how: OnExcluded) -> Timetable:
     if calendar.excludes_everything:
-        return Single()
+        return NEVER
     if how == "skip":
         return _Skipping(slots, calendar, zone)
     towards = FORWARD if how == "next" else BACK
@@ -26,13 +26,6 @@ def excluding(slots: Timetable, calendar: Calendar, zone: tzinfo, how: OnExclude
     if calendar.hours:
         slots = _LeavingHours(slots, calendar, zone, towards)
     return _LeavingDays(slots, calendar, zone, towards)
-
-
-class Always(Timetable):
-    """Every instant, for asking a calendar when it next allows anything."""
-
-    def seek(self, instant: int, way: int) -> int:
-        return instant
 
 
 class _Excluding(Timetable):

@@ -10,7 +10,7 @@ from itertools import chain
 
 from batchjobs.common.spans import EPOCH_ORDINAL
 from batchjobs.triggers.cron import fields
-from batchjobs.triggers.cron.fields import expand
+from batchjobs.triggers.cron.fields import CronField, expand
 from batchjobs.triggers.timetables import FORWARD
 
 _Term = Callable[[int, int], Iterable[int]]
@@ -27,13 +27,14 @@ class CronDays:
 
     __slots__ = ("_by_date", "_by_weekday", "_either", "_every_day", "_months", "_years")
 
-    def __init__(self, day: str, month: str, weekday: str, year: str, quartz: bool) -> None:
-        self._by_date = [_day_term(term, quartz) for term in day.split(",")]
-        self._months = expand(month, fields.MONTH, quartz)
-        self._by_weekday = [_weekday_term(term, quartz) for term in weekday.split(",")]
-        self._years = None if year == "*" else expand(year, fields.YEAR, quartz)
-        # Debian's rule goes by the text: */2 counts as a wildcard, and 1-31 does not.
-        self._either = not (day.startswith("*") or weekday.startswith("*"))
+    def __init__(
+        self, day: str, month: str, weekday: str, year: str, weekdays: CronField, either: bool
+    ) -> None:
+        self._by_date = [_day_term(term) for term in day.split(",")]
+        self._months = expand(month, fields.MONTH)
+        self._by_weekday = [_weekday_term(term, weekdays) for term in weekday.split(",")]
+        self._years = None if year == "*" else expand(year, fields.YEAR)
+        self._either = either
         self._every_day = day == month == weekday == year == "*"
 
     def seek(self, day: int, way: int) -> int | None:
@@ -92,9 +93,9 @@ def _month_of(day: int) -> int:
 
 
 @lru_cache(maxsize=4096)
-def _day_term(text: str, quartz: bool) -> _Term:
+def _day_term(text: str) -> _Term:
     if not (match := _SPECIAL_DAY.fullmatch(text)):
-        days = expand(text, fields.DAY, quartz)
+        days = expand(text, fields.DAY)
         return lambda length, first: days
     fixed = fields.DAY.number(match["day"]) if match["day"] else None
     if (before := int(match["before"] or 0)) > 30:
@@ -120,8 +121,7 @@ def _nearest_weekday(day: int, length: int, first: int) -> int:
 
 
 @lru_cache(maxsize=4096)
-def _weekday_term(text: str, quartz: bool) -> _Term:
-    field = fields.QUARTZ_WEEKDAY if quartz else fields.UNIX_WEEKDAY
+def _weekday_term(text: str, field: CronField) -> _Term:
     which = slice(None)
     if match := _SPECIAL_WEEKDAY.fullmatch(text):
         numbers: Iterable[int] = [field.number(match["weekday"])]
@@ -130,7 +130,7 @@ def _weekday_term(text: str, quartz: bool) -> _Term:
             raise field.error(text, "should have a number from 1 to 5 after the #")
         which = slice(nth - 1, nth or None)
     else:
-        numbers = expand("SAT" if quartz and text == "L" else text, field, quartz)
+        numbers = expand("SAT" if field is fields.QUARTZ_WEEKDAY and text == "L" else text, field)
     weekdays = {(number - field.low) % 7 for number in numbers}
 
     @lru_cache(maxsize=28)

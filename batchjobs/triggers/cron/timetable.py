@@ -7,7 +7,8 @@ slot whenever the clock shows a match: twice in a repeated hour, and never in a 
 from datetime import tzinfo
 
 from batchjobs.common.spans import DAY, Span, span_at, spans_over
-from batchjobs.triggers.cron.expression import Dialect, parse
+from batchjobs.triggers.cron.dialects import Dialect
+from batchjobs.triggers.cron.expression import parse
 from batchjobs.triggers.timetables import FORWARD, Timetable
 
 

@@ -1,15 +1,17 @@
 """A trigger whose slots are the times that match a cron expression."""
 
 from datetime import datetime
-from typing import ClassVar, Unpack
+from typing import ClassVar, Self, Unpack
 
 from pydantic import ValidationInfo, field_validator
 
-from batchjobs.common.wording import Problem
+from batchjobs.common.wording import Problem, normal_key
+from batchjobs.errors import ScheduleError
 from batchjobs.triggers.base import Trigger, TriggerOptions
-from batchjobs.triggers.cron.expression import Dialect, check_steps, in_words, parse
+from batchjobs.triggers.cron.dialects import HASHED, Dialect, check_steps, with_hashes
+from batchjobs.triggers.cron.expression import in_words, parse
 from batchjobs.triggers.cron.timetable import CronTimetable
-from batchjobs.triggers.misfire import CRON_INSTRUCTIONS, Instructions
+from batchjobs.triggers.misfire import CRON_RULES, Rules
 from batchjobs.triggers.timetables import Timetable
 from batchjobs.triggers.value import InvalidTriggerError
 
@@ -23,7 +25,7 @@ class Cron(Trigger):
     """
 
     kind: ClassVar[str] = "cron"
-    _instructions: ClassVar[Instructions] = CRON_INSTRUCTIONS
+    _misfire_rules: ClassVar[Rules] = CRON_RULES
 
     cron_dialect: Dialect | None = None  # before `cron`, whose validator reads it
     cron: str
@@ -41,9 +43,16 @@ class Cron(Trigger):
     @field_validator("cron")
     @classmethod
     def _well_formed(cls, expression: str, info: ValidationInfo) -> str:
-        tidy = " ".join(expression.split())
-        parse(tidy, info.data.get("cron_dialect"))
+        tidy, dialect = " ".join(expression.split()), info.data.get("cron_dialect")
+        parse(with_hashes(tidy, dialect, ""), dialect)
         return tidy
+
+    def for_job(self, key: str) -> Self:
+        cron = with_hashes(self.cron, self.cron_dialect, normal_key(key))
+        return self if cron == self.cron else self.model_copy(update={"cron": cron})
+
+    def check_can_fire(self) -> None:
+        Trigger.check_can_fire(self.for_job(""))  # its job may not be known yet
 
     def check_as_new(self) -> None:
         try:
@@ -63,7 +72,10 @@ class Cron(Trigger):
         return self.timetable(slot).before(slot)
 
     def _in_words(self) -> str:
-        return f"{in_words(self.cron, self.cron_dialect)} ({self.zone})"
+        words = self.cron if HASHED.search(self.cron) else in_words(self.cron, self.cron_dialect)
+        return f"{words} ({self.zone})"
 
     def _slots(self, first_slot: datetime) -> Timetable:
+        if "H" in self.cron.upper() and HASHED.search(self.cron):
+            raise ScheduleError(f"The H in {self.cron!r} needs a job's key; use for_job(key)")
         return CronTimetable(self.cron, self.cron_dialect, self.zone)

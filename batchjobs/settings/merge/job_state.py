@@ -1,16 +1,15 @@
-"""Where one job stands after a change: on its new settings, or on its last good ones."""
+"""Which settings one job has after a change: the new ones, or its last good ones."""
 
 import dataclasses
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from batchjobs.settings.layers import Part, Report
 from batchjobs.settings.masking import Secrets
 from batchjobs.settings.merge.jobs import PLAIN, Declared, JobConfig, merge_job, validate_job
-from batchjobs.settings.merge.merging import Table
+from batchjobs.settings.merge.kill_switch import as_flag, read_switch
+from batchjobs.settings.merge.merged_table import Table
 from batchjobs.settings.merge.shapes import UNTYPED
-from batchjobs.settings.merge.switch import as_flag, read_switch
 from batchjobs.settings.models import JobSettings, Overlap
 from batchjobs.triggers import Calendar
 
@@ -18,14 +17,13 @@ _STAND_IN = JobConfig(JobSettings(), {}, Overlap().job_dedup_strategy, Overlap()
 # Shared by the jobs that no layer speaks of, of which there may be thousands.
 _NO_REPORT, _NO_TABLE = Report(), Table("", UNTYPED, ())
 _NEVER_SECRET = JobSettings.model_fields.keys() - {"data"}
-_LACK = re.compile("is required|is not a calendar in the settings|has no effect without")
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class JobState:
     job: Declared
     parts: Sequence[Part]
-    """As last judged, good or bad."""
+    """As last validated, good or bad."""
     report: Report
     """On those parts."""
     good: JobConfig | None
@@ -36,7 +34,7 @@ class Standing:
     """What is in force."""
     held_by: str | None = None
     """The source of a `do-process = false` that is in force although its neighbours are not."""
-    is_wary: bool = False
+    switch_unknown: bool = False
     """A switch has been garbled ever since Consul was first read, so its last value is unknown."""
     suspect: str | None = None
     """The source of such a switch, if it holds the job."""
@@ -44,32 +42,32 @@ class Standing:
     @property
     def only_lacks_values(self) -> bool:
         """Nothing is wrong that a higher layer could not add."""
-        return all(_LACK.search(fault.message) for fault in self.report.faults)
+        return all(fault.is_lack for fault in self.report.faults)
 
 
 @dataclass(frozen=True)
-class Judge:
+class JobValidator:
     time_zone: str
     calendars: Mapping[str, Calendar]
     secrets: Secrets
 
-    def admit(self, job: Declared, parts: Sequence[Part]) -> Standing:
+    def admit(self, job: Declared, parts: Sequence[Part]) -> JobState:
         """A new job has no earlier settings to keep, so it falls back on the local layers."""
         local = [part for part in parts if not part.is_remote]
-        standing = self.judge(job, local, None)
+        state = self.validate(job, local, None)
         if len(local) == len(parts):
-            return standing
-        return self.judge(job, parts, standing, is_first=True)
+            return state
+        return self.validate(job, parts, state, is_first=True)
 
-    def judge(
+    def validate(
         self,
         job: Declared,
         parts: Sequence[Part],
-        was: Standing | None,
+        was: JobState | None,
         *,
         in_doubt: bool = False,
         is_first: bool = False,
-    ) -> Standing:
+    ) -> JobState:
         """`in_doubt` says that a source of the job's is at fault, so `parts` may not be all.
 
         `is_first` says that `was` knows nothing of Consul.
@@ -78,12 +76,12 @@ class Judge:
         good = validate_job(job, table, self.time_zone, self.calendars)
         self._find_secrets(job, table, good)
         if good and was is None and not table.parts:
-            return Standing(job, (), _NO_REPORT, good, _NO_TABLE, good)
+            return JobState(job, (), _NO_REPORT, good, _NO_TABLE, good)
         report, held_by = Report(table.faults, table.notes), None
         off_by, garbled_by = read_switch(table.switches)
         is_garbled = any(as_flag(value) is None for _, value in table.switches)
-        is_wary = is_garbled and (is_first or was is None or was.is_wary)
-        suspect = garbled_by if is_wary else None
+        switch_unknown = is_garbled and (is_first or was is None or was.switch_unknown)
+        suspect = garbled_by if switch_unknown else None
         if good is None or in_doubt:
             held_by = off_by
             if was and (in_doubt or garbled_by):
@@ -97,7 +95,7 @@ class Judge:
             config = was.config  # others tell a change by identity
         if was and in_doubt:
             parts, report = was.parts, was.report
-        return Standing(job, parts, report, good, table, config, held_by, is_wary, suspect)
+        return JobState(job, parts, report, good, table, config, held_by, switch_unknown, suspect)
 
     def _find_secrets(self, job: Declared, table: Table, config: JobConfig | None) -> None:
         """Those that no layer shows: secret by a field's type, or given in the job's code."""

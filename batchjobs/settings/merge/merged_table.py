@@ -12,8 +12,8 @@ from batchjobs.common.wording import did_you_mean, normal_key, problems_in, show
 from batchjobs.errors import ScheduleError
 from batchjobs.settings.formats.json import DuplicateKeyError
 from batchjobs.settings.layers import DEFAULTS, ROOT, EnvText, Fault, Part
+from batchjobs.settings.merge.kill_switch import SWITCH, resembles_switch
 from batchjobs.settings.merge.shapes import UNTYPED, Entry, Shape
-from batchjobs.settings.merge.switch import SWITCH, resembles_switch
 from batchjobs.settings.sources.environment import typed
 from batchjobs.triggers import parse_duration
 from batchjobs.triggers.kinds import foreign_fields
@@ -48,14 +48,15 @@ class Table:
         try:
             return model.model_validate(values, by_alias=False, by_name=True)
         except ValidationError as error:
-            for path, message in problems_in(error):
-                self.refuse((*at, *path), message)
+            for path, message, is_lack in problems_in(error):
+                self.refuse((*at, *path), message, lack=is_lack)
         except Exception as error:  # from a user's validator; its text may quote a secret
             self.refuse(at, f"a validator of {model.__name__} raised {error!r}")
         return None
 
-    def refuse(self, path: KeyPath, message: str, part: Part | None = None) -> None:
-        self.faults.append(self._fault(path, message, part or self.part_behind(path)))
+    def refuse(self, path: KeyPath, why: str, part: Part | None = None, lack: bool = False) -> None:
+        fault = self._fault(path, why, part or self.part_behind(path))
+        self.faults.append(fault._replace(is_lack=lack))
 
     def _fault(self, path: KeyPath, message: str, part: Part | None) -> Fault:
         source, section = (part.source, part.section) if part else ("", self.section)
@@ -69,16 +70,13 @@ class Table:
                 return part
         return None
 
-    def writes_to(self, path: KeyPath) -> list[tuple[Part, Any]]:
-        """What each part gave for exactly this path, highest first."""
-        return [(part, value) for written, part, value in self._writes[::-1] if written == path]
-
     def _check_peers(self, path: KeyPath, part: Part, value: Any) -> None:
         """Two files of one layer, or two spellings of a Consul key, have no order between them."""
         if not any(other is not part and other.is_peer_of(part) for other in self.parts):
             return
-        for other, given in self.writes_to(path):
-            if other.is_peer_of(part) and other.source != part.source and _differ(given, value):
+        for written, other, given in reversed(self._writes):
+            is_rival = written == path and other.is_peer_of(part) and other.source != part.source
+            if is_rival and _differ(given, value):
                 self.refuse(path, f"disagrees with {other.source}; keep one of the two", part)
 
     def _merge(self, below: Any, value: Any, shape: Shape, path: KeyPath, part: Part) -> Any:

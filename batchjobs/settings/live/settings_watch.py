@@ -8,7 +8,7 @@ from batchjobs.clock import Uptime
 from batchjobs.settings.layers import Layer
 from batchjobs.settings.live.consul_watch import watched_paths
 from batchjobs.settings.live.file_watch import FileWatch
-from batchjobs.settings.live.revising import with_layers
+from batchjobs.settings.live.next_snapshot import with_layers
 from batchjobs.settings.snapshot import Snapshot
 
 _FIRST_READ_SECONDS = 1.0
@@ -17,8 +17,7 @@ _FIRST_READ_SECONDS = 1.0
 class Feeds:
     def __init__(self, snapshot: Snapshot, now: Uptime) -> None:
         self.paths = watched_paths(snapshot.framework)
-        self.files = FileWatch(snapshot._sources, snapshot._local, now)
-        self._local: list[Layer] | None = None
+        self.files = FileWatch(snapshot.sources, snapshot.local, now)
         self._taken = self._latest()
 
     def watch(self, changed: Callable[[], None], closed: threading.Event) -> None:
@@ -32,20 +31,19 @@ class Feeds:
 
     def poll(self, now: Uptime) -> bool:
         """Whether `apply` has anything new."""
-        if (local := self.files.poll(now)) is not None:
-            self._local = local
+        self.files.poll(now)
         return list(map(id, self._latest())) != list(map(id, self._taken))
 
     def apply(self, snapshot: Snapshot) -> Snapshot:
         latest = local, *paths = self._latest()
         is_read = all(layers is not None for layers in paths)
         remote = [layer for layers in paths for layer in layers or ()] if is_read else None
-        revised = with_layers(snapshot, snapshot._local if local is None else local, remote)
+        revised = with_layers(snapshot, local or snapshot.local, remote)
         self._taken = latest
         return revised
 
     def _latest(self) -> list[list[Layer] | None]:
-        return [self._local, *(path.layers for path in self.paths)]
+        return [self.files.layers, *(path.layers for path in self.paths)]
 
 
 def with_consul(snapshot: Snapshot) -> Snapshot:
@@ -56,4 +54,4 @@ def with_consul(snapshot: Snapshot) -> Snapshot:
             remote += path.read()
         finally:
             path.close()
-    return with_layers(snapshot, snapshot._local, remote)
+    return with_layers(snapshot, snapshot.local, remote)
