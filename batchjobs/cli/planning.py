@@ -70,14 +70,14 @@ def next_(
 ) -> None:
     """Preview when a cron expression or an interval fires."""
     from batchjobs.triggers import Cron, Interval
-    from batchjobs.triggers.cron.dialects import HASHED
+    from batchjobs.triggers.cron.dialects import is_hashed
 
     trigger: Trigger
     if re.fullmatch(r"\s*(-?[\d.]+\s*[a-z]+[\w\s.,]*|P[\w.]+|[\d.]+)\s*", expression, re.I):
         trigger = Interval(expression, anchor_time=anchor_time, time_zone=time_zone)
     elif anchor_time is None:
         trigger = Cron(expression, time_zone=time_zone).for_job(job or "")
-        if job is None and HASHED.search(expression):
+        if job is None and is_hashed(expression):
             raise UsageError("An H depends on the job's key. Give that with --job.")
     else:
         raise UsageError("--anchor-time goes with an interval, not with a cron expression.")

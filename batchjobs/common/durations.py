@@ -71,12 +71,10 @@ def format_duration(duration: timedelta) -> str:
 
 @lru_cache(maxsize=1024)
 def _parse_text(original: str) -> timedelta:
-    text = " ".join(original.lower().split())
     try:
-        microseconds = _add_up(_terms(text))
+        return TICK * _add_up(_terms(" ".join(original.lower().split())))
     except ValueError as error:
         raise ScheduleError(f"{shown(original)} {error}") from None
-    return timedelta(microseconds=microseconds)
 
 
 def _terms(text: str) -> list[tuple[str, str]]:

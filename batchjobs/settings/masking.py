@@ -11,9 +11,8 @@ from urllib.parse import quote, quote_plus, unquote
 from pydantic import AnyUrl, BaseModel
 
 from batchjobs.common.sizes import DEEPEST
-from batchjobs.common.wording import normal_key
 from batchjobs.settings.layers import Layer, SecretText
-from batchjobs.settings.merge.shapes import SECRET_TYPES, UNTYPED, Shape
+from batchjobs.settings.merge.shapes import SECRET_TYPES, Shape
 
 MASK = "***"
 # A shorter secret is masked only as a whole word, or it would blot out parts of most words.
@@ -133,15 +132,11 @@ def is_secret_by_type(value: object, shape: Shape) -> bool:
     if shape.holds_secrets:
         return True
     if isinstance(value, dict):
-        return any(is_secret_by_type(each, _inner(shape, key)) for key, each in value.items())
+        return any(is_secret_by_type(each, shape.at(str(key))) for key, each in value.items())
     if isinstance(value, list) and shape.items:
         return any(is_secret_by_type(each, shape.items) for each in value)
     # A table in short, such as "user:password", which a validator takes apart.
     return any(entry.shape.holds_secrets for entry in shape.entries.values())
-
-
-def _inner(shape: Shape, key: str) -> Shape:
-    return shape.at(key) if normal_key(key) in shape.entries else shape.values or UNTYPED
 
 
 @lru_cache(maxsize=1024)

@@ -40,9 +40,9 @@ def due(trigger: Trigger, position: Position, now: datetime, *, limit: int) -> D
         following = timetable.after(oldest) if most is None or fired + 1 < most else None
         if following is None or following > now:
             return Due([oldest], False, None, Position(origin, oldest, following, fired + 1))
-        return _Backlog(timetable, position, oldest, now, most).run(limit)
+        return _Backlog(timetable, position, now, most).run(limit)
 
-    backlog = _Backlog(timetable, position, oldest, now, most)
+    backlog = _Backlog(timetable, position, now, most)
     match rule := trigger.misfire_rule:
         case "fire-once":
             return backlog.run(1)
@@ -66,24 +66,18 @@ def due(trigger: Trigger, position: Position, now: datetime, *, limit: int) -> D
 
 
 class _Backlog:
-    """The slots from `oldest` to `now`, as far as `repeat` allows."""
+    """The slots from the position's next one to `now`, as far as `repeat` allows."""
 
-    def __init__(
-        self,
-        timetable: Timetable,
-        position: Position,
-        oldest: datetime,
-        now: datetime,
-        most: int | None,
-    ) -> None:
-        self._timetable, self._position, self._oldest = timetable, position, oldest
+    def __init__(self, timetable: Timetable, at: Position, now: datetime, most: int | None) -> None:
+        oldest = at.next_slot or now
+        self._timetable, self._position, self._oldest = timetable, at, oldest
         # `oldest` is kept apart: a slot owed from before a change is not in this timetable.
         self._start, self._end = micros(oldest) + 1, micros(now) + 1
         self._next_slot = timetable.after(now)
         if most is None:
             self._others = timetable.count(self._start, self._end)
         else:
-            left = most - position.fired - 1
+            left = most - at.fired - 1
             self._others, self._end = timetable.take(self._start, self._end, left)
             self._next_slot = self._next_slot if self._others < left else None
 

@@ -13,7 +13,7 @@ from batchjobs.errors import ScheduleError
 from batchjobs.settings.formats.json import DuplicateKeyError
 from batchjobs.settings.layers import DEFAULTS, ROOT, EnvText, Fault, Part
 from batchjobs.settings.merge.kill_switch import SWITCH, resembles_switch
-from batchjobs.settings.merge.shapes import UNTYPED, Entry, Shape
+from batchjobs.settings.merge.shapes import Entry, Shape
 from batchjobs.settings.sources.environment import typed
 from batchjobs.triggers import parse_duration
 from batchjobs.triggers.kinds import foreign_fields
@@ -151,12 +151,9 @@ class Table:
         """Our names with `-`, and the user's own keys as they are."""
         words, shape = [], self._shape
         for key in path:
-            if entry := shape.entries.get(normal_key(str(key))):
-                words.append(normal_key(str(key)))
-                shape = entry.shape
-            else:
-                words.append(str(key))
-                shape = (shape.items if isinstance(key, int) else shape.values) or UNTYPED
+            name = normal_key(str(key))
+            words.append(name if name in shape.entries else str(key))
+            shape = shape.at(key)
         return words
 
 

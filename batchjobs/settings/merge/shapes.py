@@ -89,9 +89,11 @@ class Shape:
     def holds_secrets(self) -> bool:
         return any(shape and shape._is_secret for shape in (self, self.items, self.values))
 
-    def at(self, name: str) -> "Shape":
-        entry = self.entries.get(normal_key(name))
-        return entry.shape if entry else UNTYPED
+    def at(self, key: str | int) -> "Shape":
+        """Of a field, an item of a list, or the value under a key that the user chose."""
+        if entry := self.entries.get(normal_key(str(key))):
+            return entry.shape
+        return (self.items if isinstance(key, int) else self.values) or UNTYPED
 
     def takes(self, cls: type) -> bool:
         return self.is_untyped or any(each in cls.__mro__ for each in self._classes)

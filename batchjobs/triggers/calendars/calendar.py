@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 from itertools import islice
 from typing import Any
 
-from pydantic import Field, field_validator
+from pydantic import Field, ValidationInfo, field_validator
 
 from batchjobs.common.spans import DAY, EPOCH_ORDINAL, SECOND
 from batchjobs.common.wording import shown
@@ -50,26 +50,14 @@ class Calendar(Value):
             name=name, dates=dates, weekdays=weekdays, hours=hours, holidays=holidays, **unknown
         )
 
-    @field_validator("dates", mode="before")
+    @field_validator("dates", "weekdays", "hours", "holidays", mode="before")
     @classmethod
-    def _read_dates(cls, value: object) -> list[date]:
-        return sorted({_date(each) for each in _entries(value)})
-
-    @field_validator("weekdays", mode="before")
-    @classmethod
-    def _read_weekdays(cls, value: object) -> list[str]:
-        return sorted({_weekday(each) for each in _entries(value)}, key=WEEKDAYS.index)
-
-    @field_validator("hours", mode="before")
-    @classmethod
-    def _read_hours(cls, value: object) -> list[str]:
-        windows = sorted({_window(each) for each in _entries(value)})
-        return [f"{_clock(start)}-{_clock(end)}" for start, end in windows]
-
-    @field_validator("holidays", mode="before")
-    @classmethod
-    def _read_holidays(cls, value: object) -> list[str]:
-        return sorted({_region(each) for each in _entries(value)})
+    def _read(cls, value: object, info: ValidationInfo) -> list[Any]:
+        """In order and without repeats, so that equal calendars are stored alike."""
+        field = str(info.field_name)
+        read = {"dates": _date, "weekdays": _weekday, "hours": _hours, "holidays": _region}[field]
+        entries: set[Any] = {read(each) for each in _entries(value)}
+        return sorted(entries, key=WEEKDAYS.index if read is _weekday else None)
 
     @property
     def excludes_everything(self) -> bool:
@@ -137,9 +125,9 @@ def _window(value: object) -> tuple[int, int]:
     raise ValueError(f'should be two different times, such as "22:00-06:00", not {shown(value)}')
 
 
-def _clock(time_of_day: int) -> str:
-    minutes, second = divmod(time_of_day // SECOND, 60)
-    return f"{minutes // 60:02}:{minutes % 60:02}" + (f":{second:02}" if second else "")
+def _hours(value: object) -> str:
+    edges = (divmod(edge // SECOND, 60) for edge in _window(value))
+    return "-".join(f"{m // 60:02}:{m % 60:02}" + (f":{s:02}" if s else "") for m, s in edges)
 
 
 def _region(value: object) -> str:

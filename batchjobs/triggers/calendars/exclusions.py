@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import tzinfo
 from typing import Literal
 
@@ -28,14 +29,12 @@ def excluding(slots: Timetable, calendar: Calendar, zone: tzinfo, how: OnExclude
     return _LeavingDays(slots, calendar, zone, towards)
 
 
+@dataclass
 class _Excluding(Timetable):
-    def __init__(
-        self, slots: Timetable, calendar: Calendar, zone: tzinfo, towards: int = FORWARD
-    ) -> None:
-        self._slots = slots
-        self._calendar = calendar
-        self._zone = zone
-        self._towards = towards
+    _slots: Timetable
+    _calendar: Calendar
+    _zone: tzinfo
+    _towards: int = FORWARD
 
     def _stretch(self, instant: int, *, hours_only: bool = False) -> tuple[bool, int, int]:
         """Whether `instant` is excluded, and a start and an end between which all are alike."""

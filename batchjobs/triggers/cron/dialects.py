@@ -1,7 +1,7 @@
 """Which field of a cron expression is which, and where the dialects differ."""
 
 import re
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from batchjobs.common.wording import shown
 from batchjobs.triggers.cron import fields
@@ -10,29 +10,17 @@ from batchjobs.triggers.cron.fields import DAY, HOUR, MINUTE, MONTH, SECOND, YEA
 Dialect = Literal["quartz", "unix", "spring", "croniter"]
 
 LONGEST = 1000
-HASHED = re.compile(r"\bH\b", re.IGNORECASE)
-_MACROS = {
-    "@YEARLY": "0 0 1 1 *",
-    "@ANNUALLY": "0 0 1 1 *",
-    "@MONTHLY": "0 0 1 * *",
-    "@WEEKLY": "0 0 * * 0",
-    "@DAILY": "0 0 * * *",
-    "@MIDNIGHT": "0 0 * * *",
-    "@HOURLY": "0 * * * *",
-}
+_MACROS = ("@yearly", "@annually", "@monthly", "@weekly", "@daily", "@midnight", "@hourly")
 
 
-class Reading(NamedTuple):
-    texts: dict[CronField, str]
-    """All seven, from the second to the year, with `*` for `?`."""
-    weekday: CronField
-    either_day: bool
-    """Whether a day needs to match only one of the day and weekday fields."""
-
-
-def read(text: str, dialect: Dialect | None) -> Reading:
-    written, weekdays = _split(text, dialect)
-    day, weekday = ("*" if written[each] == "?" else written[each] for each in (DAY, weekdays))
+def read(text: str, dialect: Dialect | None) -> tuple[list[str], CronField, bool]:
+    """All seven fields from the second to the year, with `*` for `?`; how weekdays are numbered;
+    and whether a day needs to match only one of the day and weekday fields.
+    """
+    parts, order, weekdays = _split(text, dialect)
+    if order[0] is not SECOND:
+        parts.insert(0, parts.pop(5) if len(parts) > 5 else "0")
+    day, weekday = "*" if parts[3] == "?" else parts[3], "*" if parts[5] == "?" else parts[5]
     # Debian's rule goes by the text: */2 counts as a wildcard, and 1-31 does not.
     either_day = not (day.startswith("*") or weekday.startswith("*"))
     if dialect == "spring":  # its week begins on Monday
@@ -40,41 +28,49 @@ def read(text: str, dialect: Dialect | None) -> Reading:
     elif dialect == "croniter":  # its week ends on Saturday, and its last Friday is L5
         either_day = "*" not in (day, weekday)
         weekday = re.sub(r"(?<![\w-])(\w+)/", r"\1-6/", re.sub(r"\bL(\d)", r"\1L", weekday))
-    texts = {SECOND: "0", MINUTE: "", HOUR: "", DAY: "", MONTH: "", weekdays: "", YEAR: "*"}
-    return Reading(texts | written | {DAY: day, weekdays: weekday}, weekdays, either_day)
+    parts[3], parts[5] = day, weekday
+    return [*parts, "*"][:7], weekdays, either_day
+
+
+def is_hashed(text: str) -> bool:
+    return "H" in (upper := text.upper()) and bool(re.search(r"\bH\b", upper))
 
 
 def with_hashes(text: str, dialect: Dialect | None, key: str) -> str:
-    if not HASHED.search(text):
-        return text
-    written = _split(text, dialect)[0].items()
-    return " ".join(fields.with_hashes(part, field, key) for field, part in written)
+    parts, order, _ = _split(text, dialect)
+    return " ".join(fields.with_hashes(*each, key) for each in zip(parts, order, strict=False))
 
 
 def check_steps(text: str, dialect: Dialect | None) -> None:
     """Raises ValueError for a step that is longer than its field, such as */90 minutes."""
     if "/" in text:
-        written, weekdays = _split(text, dialect)
-        for field, part in written.items():
+        parts, order, weekdays = _split(text, dialect)
+        for part, field in zip(parts, order, strict=False):
             fields.check_steps(part, field, weekdays is fields.QUARTZ_WEEKDAY)
 
 
-def _split(text: str, dialect: Dialect | None) -> tuple[dict[CronField, str], CronField]:
-    """The fields in the order that they are written in, and which of them is the weekday."""
+def _split(
+    text: str, dialect: Dialect | None
+) -> tuple[list[str], tuple[CronField, ...], CronField]:
+    """The fields as they are written, which is which, and how weekdays are numbered."""
     if len(text) > LONGEST:
         raise ValueError(f"is too long; an expression can have at most {LONGEST:,} characters")
     parts = text.upper().split()
     if not "".join(text.split()).isascii():
         raise ValueError(f"{shown(text)} has a character that is not ASCII")
     if len(parts) == 1 and parts[0].startswith("@"):
-        if parts[0] not in _MACROS:
-            raise ValueError(f"{shown(text)} is not one of {', '.join(_MACROS).lower()}")
-        parts, dialect = _MACROS[parts[0]].split(), "unix"
+        if parts[0].lower() not in _MACROS:
+            raise ValueError(f"{shown(text)} is not one of {', '.join(_MACROS)}")
+        from croniter import croniter  # type: ignore[import-untyped]
+
+        parts, dialect = croniter(parts[0]).expressions, "unix"
     quartz = dialect == "quartz" or (dialect is None and "?" in text)
     weekdays = fields.QUARTZ_WEEKDAY if quartz else fields.UNIX_WEEKDAY
     five = MINUTE, HOUR, DAY, MONTH, weekdays
+    if len(parts) == 5 and not quartz:
+        return parts, five, weekdays
     seven = (*five, SECOND, YEAR) if dialect == "croniter" else (SECOND, *five, YEAR)
-    if len(parts) not in ((6, 7) if quartz else (5, 6, 7)):
+    if len(parts) not in (6, 7):
         forms = f"6 or 7 ({', '.join(field.name for field in seven)})"
         unix = "5 (minute, hour, day, month, weekday), or "
         rule = f"Quartz's dialect has {forms}" if quartz else f"an expression has {unix}{forms}"
@@ -82,4 +78,4 @@ def _split(text: str, dialect: Dialect | None) -> tuple[dict[CronField, str], Cr
         raise ValueError(f"{shown(text)} has {count}, but {rule}")
     if quartz and (parts[3] == parts[5] == "?" or not {parts[3], parts[5]} & {"?", "*"}):
         raise ValueError(f"{shown(text)} should have ? in one of the day and weekday fields")
-    return dict(zip(five if len(parts) == 5 else seven, parts, strict=False)), weekdays
+    return parts, seven, weekdays

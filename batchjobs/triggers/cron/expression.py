@@ -20,12 +20,11 @@ class Expression:
     __slots__ = ("_days", "_minutes", "_per_day", "_seconds", "is_fixed_time", "is_hourly")
 
     def __init__(self, text: str, dialect: Dialect | None) -> None:
-        texts, weekdays, either_day = read(text, dialect)
-        second, minute, hour, day, month, weekday, year = texts.values()
+        (second, minute, hour, day, month, weekday, year), weekdays, either = read(text, dialect)
         self._seconds = expand(second, fields.SECOND)
         self._minutes = _minutes_of_day(minute, hour)
         self._per_day = len(self._minutes) * len(self._seconds)
-        self._days = cron_days(day, month, weekday, year, weekdays, either_day)
+        self._days = cron_days(day, month, weekday, year, weekdays, either)
         self.is_fixed_time = not (minute.startswith(_EVERY) or hour.startswith(_EVERY))
         self.is_hourly = len(expand(hour, fields.HOUR)) == fields.HOUR.cycle
 
@@ -69,9 +68,11 @@ parse = lru_cache(maxsize=16_384)(Expression)
 def in_words(text: str, dialect: Dialect | None) -> str:
     from cron_descriptor import ExpressionDescriptor, Options  # type: ignore[import-untyped]
 
-    texts = read(text, dialect).texts.items()
+    parts, weekdays, _ = read(text, dialect)
+    order = fields.SECOND, fields.MINUTE, fields.HOUR, fields.DAY, fields.MONTH, weekdays
     # cron-descriptor would call */45 "every 45 minutes", and counts weekdays from 0.
-    parts = [each.in_unix_numbers(fields.without_uneven_steps(part, each)) for each, part in texts]
+    for n, field in enumerate([*order, fields.YEAR]):
+        parts[n] = field.in_unix_numbers(fields.without_uneven_steps(parts[n], field))
     options = Options()
     options.locale_code, options.use_24hour_time_format = "en_US", True
     try:

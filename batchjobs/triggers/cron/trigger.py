@@ -8,7 +8,7 @@ from pydantic import ValidationInfo, field_validator
 from batchjobs.common.wording import Problem, normal_key
 from batchjobs.errors import ScheduleError
 from batchjobs.triggers.base import Trigger, TriggerOptions
-from batchjobs.triggers.cron.dialects import HASHED, Dialect, check_steps, with_hashes
+from batchjobs.triggers.cron.dialects import Dialect, check_steps, is_hashed, with_hashes
 from batchjobs.triggers.cron.expression import in_words, parse
 from batchjobs.triggers.cron.timetable import CronTimetable
 from batchjobs.triggers.misfire import CRON_RULES, Rules
@@ -44,12 +44,14 @@ class Cron(Trigger):
     @classmethod
     def _well_formed(cls, expression: str, info: ValidationInfo) -> str:
         tidy, dialect = " ".join(expression.split()), info.data.get("cron_dialect")
-        parse(with_hashes(tidy, dialect, ""), dialect)
+        parse(with_hashes(tidy, dialect, "") if is_hashed(tidy) else tidy, dialect)
         return tidy
 
     def for_job(self, key: str) -> Self:
+        if not is_hashed(self.cron):
+            return self
         cron = with_hashes(self.cron, self.cron_dialect, normal_key(key))
-        return self if cron == self.cron else self.model_copy(update={"cron": cron})
+        return self.model_copy(update={"cron": cron})
 
     def check_can_fire(self) -> None:
         Trigger.check_can_fire(self.for_job(""))  # its job may not be known yet
@@ -72,10 +74,10 @@ class Cron(Trigger):
         return self.timetable(slot).before(slot)
 
     def _in_words(self) -> str:
-        words = self.cron if HASHED.search(self.cron) else in_words(self.cron, self.cron_dialect)
+        words = self.cron if is_hashed(self.cron) else in_words(self.cron, self.cron_dialect)
         return f"{words} ({self.zone})"
 
     def _slots(self, first_slot: datetime) -> Timetable:
-        if "H" in self.cron.upper() and HASHED.search(self.cron):
+        if is_hashed(self.cron):
             raise ScheduleError(f"The H in {self.cron!r} needs a job's key; use for_job(key)")
         return CronTimetable(self.cron, self.cron_dialect, self.zone)
