@@ -43,9 +43,6 @@ class Signal:
 class Clock:
     """The machine's clocks; with a database server, that server's time of day."""
 
-    lead = timedelta(microseconds=600)
-    """How long before a slot work on it may begin. A claim takes about half of it."""
-
     _boot: datetime | None = None
     """When the monotonic clock read zero, by the database."""
 
@@ -63,11 +60,6 @@ class Clock:
         boot = self._boot or self.wall() - self.uptime()
         earliest, latest = reading - timedelta(0, answered), reading - timedelta(0, asked)
         self._boot = boot if earliest <= boot <= latest else earliest
-
-    def reach(self, instant: datetime) -> None:
-        """Wait for an instant that is at most `lead` ahead."""
-        if (left := min(instant - self.now(), self.lead).total_seconds()) > 0:
-            time.sleep(left)
 
     def uptime(self) -> Uptime:
         return timedelta(0, time.monotonic())

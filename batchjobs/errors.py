@@ -56,3 +56,15 @@ class ConsulError(BatchJobsError):
 
 class ConsulDeniedError(ConsulError):
     """Consul's ACLs do not allow the request with this token."""
+
+
+class UnsendableError(JobError):
+    """A job, its bindings or a batch cannot be sent to another process."""
+
+
+class UnreachableError(Exception):
+    """The executor lost a call through no fault of the job's. It is made again, at no cost."""
+
+
+class WorkerLostError(UnreachableError):
+    """The worker went away during a call. Only if that keeps happening is the call to blame."""

@@ -12,8 +12,11 @@ from batchjobs.clock import Clock
 from batchjobs.common.wording import did_you_mean, shown
 from batchjobs.errors import NotFoundError, OperationError
 from batchjobs.executors.event_loop import running_loop
+from batchjobs.executors.places import Places
 from batchjobs.executors.sending import Bindings
 from batchjobs.jobs.definition import Job, define_all
+from batchjobs.monitoring.log import Log
+from batchjobs.monitoring.problems import Problems
 from batchjobs.operations import applications
 from batchjobs.scheduler import Scheduler
 from batchjobs.scheduler.visitors import Attached, SingleRun
@@ -23,9 +26,11 @@ from batchjobs.status.health import health
 from batchjobs.store import Store
 from batchjobs.store.backends import mounts
 from batchjobs.store.backends.sqlite import OWN_FOLDER
-from batchjobs.supervisor import schedules
-from batchjobs.supervisor.membership import follow_database_clock
-from batchjobs.supervisor.node import Node
+from batchjobs.supervisor.cluster.membership import follow_database_clock
+from batchjobs.supervisor.node import Node, new_post
+from batchjobs.supervisor.reload import publishing
+from batchjobs.supervisor.reporter import Reporter
+from batchjobs.supervisor.roster import Roster
 
 if TYPE_CHECKING:
     from prometheus_client import CollectorRegistry
@@ -62,18 +67,21 @@ class ScheduledJobsStarter:
             raise OperationError(f"`loop` must be an asyncio event loop, not {loop!r}.")
         if not isinstance(clock, Clock | None):
             raise OperationError(f"`clock` must be a ManualClock, not {clock!r}.")
-        node = _node(name, jobs, Bindings(bindings, make_bindings), settings, clock, loop)
+        node = _node(
+            name, jobs, Bindings(bindings, make_bindings), settings, clock, loop, registry=registry
+        )
         scheduler = Scheduler(node)
+        on_close = scheduler._life.supervisor.on_close
         try:
             _check_sendable(node)
             _warn_of_a_twin(node)
-            _publish_metrics(node, registry)
+            on_close.append(_publish_metrics(node))
             follow_database_clock(node)
-            _serve_http(scheduler, node, required=start)
+            on_close += _serve_http(scheduler, node, required=start)
             if start:
                 scheduler.start()
             else:
-                schedules.publish(node, node.definitions, schedules.Mode.INTRODUCE)
+                publishing.publish(node, node.definitions, publishing.Scope.INTRODUCE)
         except BaseException:
             scheduler.shutdown()
             raise
@@ -90,7 +98,7 @@ def attach(settings: SettingsSource | None = None) -> Scheduler:
     framework = snapshot.framework.model_copy(update={"application_name": name})
     snapshot = dataclasses.replace(snapshot, framework=framework)
     store = Store(framework.store_url, name, create=False)
-    node = Node({}, snapshot, store, Bindings(None, None), Clock(), None)
+    node = _wired(Roster(snapshot, {}), store, Bindings(None, None), Clock(), None)
     follow_database_clock(node)
     return Attached(node)
 
@@ -101,9 +109,7 @@ def for_single_run(
     """A scheduler that can run the job `key` when asked, and leaves every schedule alone."""
     if normal_key(key) not in (known := define_all(jobs)):
         raise NotFoundError(f"There is no job {shown(key)} here{did_you_mean(key, known)}")
-    node = _node(name, jobs, bindings, settings)
-    node.only_job = normal_key(key)
-    return SingleRun(node)
+    return SingleRun(_node(name, jobs, bindings, settings, only_job=normal_key(key)))
 
 
 def _node(
@@ -113,6 +119,7 @@ def _node(
     settings: SettingsSource | None,
     clock: Clock | None = None,
     loop: asyncio.AbstractEventLoop | None = None,
+    **more: Any,
 ) -> Node:
     if inspect.iscoroutinefunction(bindings.make):
         raise OperationError("make_bindings cannot be async. Open async resources in on_start.")
@@ -124,10 +131,27 @@ def _node(
     if snapshot.source("settings.store") == DEFAULT:
         mounts.check_is_local(Path(OWN_FOLDER).resolve())
     store = Store(snapshot.framework.store_url, snapshot.framework.application_name)
-    node = Node(definitions, snapshot, store, bindings, clock or Clock(), loop or running_loop())
+    roster, loop = Roster(snapshot, definitions), loop or running_loop()
+    node = _wired(roster, store, bindings, clock or Clock(), loop, **more)
     for note in snapshot.notes:
         node.log.warning(note)
     return node
+
+
+def _wired(
+    roster: Roster,
+    store: Store,
+    bindings: Bindings,
+    clock: Clock,
+    loop: asyncio.AbstractEventLoop | None,
+    **more: Any,
+) -> Node:
+    framework, post = roster.lineup.snapshot.framework, new_post()
+    log = Log(framework)
+    places = Places(bindings, loop, framework.dask_address, log.warning)
+    return Node(
+        store, clock, roster, places, post, log, Problems(log), Reporter(log, clock, post), **more
+    )
 
 
 def _check_sendable(node: Node) -> None:
@@ -135,7 +159,7 @@ def _check_sendable(node: Node) -> None:
         settings = node.snapshot.jobs[name].settings
         if settings.executor != "thread":
             key = definition.declared.key
-            node.host.executors[settings.executor].check(key, definition.source, settings)
+            node.places.executors[settings.executor].check(key, definition.source, settings)
 
 
 def _warn_of_a_twin(node: Node) -> None:
@@ -146,7 +170,7 @@ def _warn_of_a_twin(node: Node) -> None:
         )
 
 
-def _publish_metrics(node: Node, registry: "CollectorRegistry | None") -> None:
+def _publish_metrics(node: Node) -> Callable[[], None]:
     from batchjobs.status import metrics  # slow to import, and `attach` has no use for it
 
     def is_active() -> bool | None:
@@ -156,18 +180,18 @@ def _publish_metrics(node: Node, registry: "CollectorRegistry | None") -> None:
     source = metrics.Source(
         node.reporter.tally, node.store, lambda: health(node).ok, lambda: node.is_leader, is_active
     )
-    node.registry = registry
-    node.on_close.append(metrics.publish(source, registry))
+    return metrics.publish(source, node.registry)
 
 
-def _serve_http(scheduler: Scheduler, node: Node, *, required: bool) -> None:
+def _serve_http(scheduler: Scheduler, node: Node, *, required: bool) -> list[Callable[[], None]]:
     """A script that only gives orders may share its settings with the service that has the port."""
     if address := node.snapshot.framework.http_address:
         from batchjobs.web import server
 
         try:
-            server.serve(scheduler, address)
+            return [server.serve(scheduler, address)]
         except server.CannotListenError as error:
             if required:
                 raise
             node.log.warning(str(error))
+    return []

@@ -14,8 +14,8 @@ from batchjobs.cli.exits import UsageError
 from batchjobs.cli.options import App, Data, Json, Module, Settings, Store, read_data, sources
 
 if TYPE_CHECKING:
-    from batchjobs import RunHandle, Scheduler
     from batchjobs.jobs.definition import Job
+    from batchjobs.scheduler import RunHandle, Scheduler
     from batchjobs.scheduler.visitors import SingleRun
     from batchjobs.settings.sources.local import WithOptions
 
@@ -47,7 +47,7 @@ def run(
             if once is None:
                 starter.ScheduledJobsStarter.init(
                     name, jobs, bindings.value, make_bindings=bindings.make, settings=given
-                )._wait_for(caught)
+                )._life.wait_for(caught)
                 return
             with starter.for_single_run(name, jobs, once, bindings, given) as single:
                 handles = _run_once(single, once, read_data(data), caught)
@@ -59,12 +59,11 @@ def _run_once(
     single: "SingleRun", key: str, data: Any, caught: list[signal.Signals]
 ) -> "list[RunHandle]":
     """A command that is given again after a crash finishes the same run, and starts no other."""
-    from batchjobs import RunHandle
-
     handles = []
-    if left := single.resume_here(key):
+    if resumed := single.resume_here(key):
+        handle, left = resumed
         output.warn(f"Resuming run {left.id}, which was interrupted.")
-        handles.append(RunHandle(single, left.id))
+        handles.append(handle)
         _see_through(single, handles[0], caught)
         # As JSON, where 1 is not true.
         asked, had = (json.dumps(each or {}, sort_keys=True) for each in (data, left.data))
@@ -89,7 +88,7 @@ def _check_application(name: str, jobs: "list[Job]", given: "WithOptions") -> No
 def _see_through(scheduler: "Scheduler", handle: "RunHandle", caught: list[signal.Signals]) -> None:
     if not following.follow(scheduler, handle, until=lambda: bool(caught)).state.finished:
         # Left interrupted, it would wait for a node and keep later runs out meanwhile.
-        with scheduler._hurried_by_ctrl_c():
+        with scheduler._life.hurried_by_ctrl_c():
             output.warn("Cancelling the run after the batches in flight.")
             handle.cancel()
             following.follow(scheduler, handle)
@@ -118,7 +117,7 @@ class _Formatter(logging.Formatter):
 @contextlib.contextmanager
 def _logging() -> Iterator[None]:
     """Unless the module has set logging up by itself."""
-    from batchjobs import LogContext
+    from batchjobs.monitoring.log_context import LogContext
 
     handler = _Handler()
     handler.addFilter(LogContext())

@@ -1,1 +1,1 @@
-"""Where actors and their coroutines run."""
+"""Drives the lanes of runs, and gives their actors a place: a thread, a process or Dask."""

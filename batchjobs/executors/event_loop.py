@@ -8,7 +8,7 @@ from collections.abc import Awaitable
 from typing import Any
 
 from batchjobs import forks
-from batchjobs.forks.hooks import ChildEndsHere
+from batchjobs.forks import ChildEndsHere
 
 _CLOSED_POLL = 0.5
 
@@ -21,13 +21,16 @@ class EventLoop:
         self._lock = threading.Lock()
         self._arrivals: list[Task] = []
 
-    def schedule(self, awaitable: Awaitable[Any]) -> "Task":
+    def schedule(
+        self, awaitable: Awaitable[Any], variables: contextvars.Context | None = None
+    ) -> "Task":
+        """It runs in `variables` itself, so that what it sets holds afterwards."""
         with self._lock:
             if self._loop is None:
                 self._loop = asyncio.new_event_loop()
                 forks.preserve(self._loop)
                 forks.start_thread(self._name, _run, self._loop)
-            task = Task(self._loop, awaitable)
+            task = Task(self._loop, awaitable, variables)
             self._arrivals.append(task)
             is_first = len(self._arrivals) == 1
         if is_first:  # waking the loop is a system call, so those that follow share this one
@@ -54,10 +57,15 @@ class EventLoop:
 class Task:
     """A coroutine seen from a worker's thread. It is done only when its clean-up is, too."""
 
-    def __init__(self, loop: asyncio.AbstractEventLoop, awaitable: Awaitable[Any]) -> None:
+    def __init__(
+        self,
+        loop: asyncio.AbstractEventLoop,
+        awaitable: Awaitable[Any],
+        variables: contextvars.Context | None,
+    ) -> None:
         self._loop = loop
         self._awaitable = awaitable
-        self._context = contextvars.copy_context()
+        self._variables = contextvars.copy_context() if variables is None else variables
         self._task: asyncio.Task[None] | None = None
         self._begun = self._cancelled = False
         self._value: Any = None
@@ -82,7 +90,9 @@ class Task:
 
     def start(self) -> None:
         """On the loop's thread."""
-        self._task = self._context.run(self._loop.create_task, self._guard())
+        self._task = self._loop.create_task(self._guard(), context=self._variables)
+        # Only once the loop has left that context, which two threads cannot be in at once.
+        self._task.add_done_callback(lambda _: self._running.release())
 
     def _cancel(self) -> None:
         self._cancelled = True
@@ -98,7 +108,6 @@ class Task:
                 self._value = await self._awaitable
         except BaseException as error:  # a SystemExit that left the task would stop the loop
             self._error = error
-        self._running.release()
 
 
 def running_loop() -> asyncio.AbstractEventLoop | None:

@@ -4,8 +4,8 @@ import pickle
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from batchjobs.jobs.guest import Invitation, Request
-from batchjobs.jobs.ports import UnsendableError
+from batchjobs.errors import UnsendableError
+from batchjobs.executors.guest import Invitation, Request
 
 Dumps = Callable[[Any], bytes]
 

@@ -1,1 +1,1 @@
-"""What users subclass, and how a run drives it."""
+"""What users extend and are handed. It knows nothing of the engine that runs it."""

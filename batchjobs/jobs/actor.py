@@ -1,17 +1,16 @@
 """The base of every job."""
 
-import queue
+import functools
 import re
 import threading
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Sequence
 from typing import Any, ClassVar, Generic, Self, cast
 
 import pykka
 from typing_extensions import TypeVar
 
 from batchjobs.jobs.context import RunContext
-from batchjobs.jobs.opening import execute_once
-from batchjobs.jobs.worker import Worker
+from batchjobs.jobs.inbox import Inbox
 from batchjobs.model.info import RunInfo
 from batchjobs.model.records import new_id
 from batchjobs.settings import JobSettings
@@ -38,16 +37,9 @@ class ScheduledJobActor(pykka.ThreadingActor, Generic[SettingsT, BindingsT]):
     run: RunContext
 
     use_daemon_thread = True
-    _required_hooks: ClassVar[tuple[str, ...]] = ("execute",)
-    _fetches: ClassVar[bool] = False
-    _worker: Worker | None = None
 
     def __init__(self, *_args: Any, **_kwargs: Any) -> None:
-        # As pykka's, without its uuid4, which lets go of the GIL and costs more than all the rest.
-        self.actor_urn = f"urn:batchjobs:{new_id()}"
-        self.actor_inbox = queue.SimpleQueue()
-        self.actor_stopped = threading.Event()
-        self._actor_ref = pykka.ActorRef(self)
+        """Not pykka's, whose uuid4 lets go of the GIL: beside a busy thread, for 5 ms a run."""
 
     @classmethod
     def create(cls, bindings: BindingsT) -> Self | Awaitable[Self]:
@@ -67,42 +59,32 @@ class ScheduledJobActor(pykka.ThreadingActor, Generic[SettingsT, BindingsT]):
     def on_run_end(self, info: RunInfo) -> Any:
         """Hear how the run ended. Not called for a run that was only interrupted."""
 
-    @classmethod
-    def _perform(cls, worker: Worker) -> None:
-        """Take one worker through a run of this kind of job."""
-        execute_once(worker)
+    # The runtime that pykka lets us add. `actor_ref` and its parts are made when first wanted, as
+    # a dataclass or an __init__ without super() would lack them.
 
-    def _serve(self, worker: Worker, work: Callable[[], None]) -> None:
-        """Live out this actor's life on the calling thread, which is reused."""
-        if "_actor_ref" not in vars(self):  # a dataclass, or an __init__ without super()
-            ScheduledJobActor.__init__(self)
-        self._worker = worker
-        pykka.ActorRegistry.register(self.actor_ref)
-        self.actor_ref.tell(_Work(work))
-        self._actor_loop()
+    @staticmethod
+    def _create_actor_inbox() -> Inbox:
+        return Inbox()
 
-    # pykka would call hooks bare: it never awaits one, and a SystemExit from one stops every actor
-    # in the process. So under a worker, the three steps of its loop that reach user code are ours.
+    def _start_actor_loop(self) -> None:
+        """In a run, answer the messages that wait, on this thread."""
+        if self.actor_inbox.reader is None:
+            super()._start_actor_loop()
+        else:
+            self._actor_loop()
 
-    def _actor_loop_setup(self) -> None:
-        if self._worker is None:
-            super()._actor_loop_setup()
+    @functools.cached_property
+    def actor_ref(self) -> pykka.ActorRef[Self]:
+        return pykka.ActorRef(self)
 
-    def _handle_receive(self, message: Any) -> Any:
-        if isinstance(message, _Work):
-            try:
-                return message.work()
-            finally:
-                self._stop()
-        return super()._handle_receive(message)
+    @functools.cached_property
+    def actor_urn(self) -> str:  # type: ignore[override]
+        return f"urn:batchjobs:{new_id()}"
 
-    def _stop(self) -> None:
-        if self._worker is None:
-            return super()._stop()
-        pykka.ActorRegistry.unregister(self.actor_ref)
-        return self.actor_stopped.set()
+    @functools.cached_property
+    def actor_inbox(self) -> Inbox:  # type: ignore[override]
+        return self._create_actor_inbox()
 
-
-class _Work:
-    def __init__(self, work: Callable[[], None]) -> None:
-        self.work = work
+    @functools.cached_property
+    def actor_stopped(self) -> threading.Event:  # type: ignore[override]
+        return threading.Event()

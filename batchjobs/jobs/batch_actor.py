@@ -5,12 +5,8 @@ from typing import Any, Generic
 
 from typing_extensions import TypeVar
 
-from batchjobs.jobs import gathering
 from batchjobs.jobs.actor import BindingsT, ScheduledJobActor, SettingsT
-from batchjobs.jobs.batch_loop import BatchLoop
-from batchjobs.jobs.fetch import open_plan
 from batchjobs.jobs.result import BatchResult
-from batchjobs.jobs.worker import Worker
 
 BatchT = TypeVar("BatchT", default=Any)
 
@@ -21,9 +17,6 @@ class BatchProcessActor(
     ScheduledJobActor[SettingsT, BindingsT], Generic[BatchT, SettingsT, BindingsT]
 ):
     """Say what the batches are and how to process one. Any hook may be `async def`."""
-
-    _required_hooks = ("fetch_all_batches", "process_batch")
-    _fetches = True
 
     def fetch_all_batches(
         self,
@@ -44,10 +37,3 @@ class BatchProcessActor(
 
     def commit_batch(self, batch: BatchT, result: BatchResult) -> Any:
         """Act on a batch's final outcome. If it raises, it alone is called again."""
-
-    @classmethod
-    def _perform(cls, worker: Worker) -> None:
-        commits = cls.commit_batch is not BatchProcessActor.commit_batch
-        loop = BatchLoop(worker, open_plan(worker), commits=commits)
-        with gathering.watching(worker):
-            loop.run()

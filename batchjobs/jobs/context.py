@@ -2,8 +2,9 @@
 
 import logging
 import math
-from collections.abc import Mapping
-from contextvars import ContextVar
+import sys
+from collections.abc import Callable, Mapping
+from contextvars import Context, ContextVar
 from datetime import datetime, timedelta
 from typing import Any, Protocol
 
@@ -13,23 +14,30 @@ from batchjobs.jobs.run_log import RunLog
 from batchjobs.model.records import RunRecord
 
 current: ContextVar["RunContext"] = ContextVar("batchjobs_run")
+actor_context: ContextVar[Context] = ContextVar("batchjobs_actor_context")
+"""The actor's one context, for a task that must share it. Before 3.12 a task cannot tell."""
+
+_MAX = sys.float_info.max
+
+
+def added(total: float, n: float) -> float:
+    """Infinite once it is past what a float holds, for whole numbers too."""
+    return total + n if max(abs(n), abs(total)) <= _MAX and abs(total + n) <= _MAX else math.inf
 
 
 class Source(Protocol):
-    """A worker, or its guest in another process."""
+    """Whoever calls the actor's hooks."""
 
+    record: RunRecord
     attempt: int
+    batch_id: str
+    redact: Callable[[str], str]
 
-    @property
-    def record(self) -> RunRecord: ...
     @property
     def data(self) -> Mapping[str, Any]: ...
-    @property
-    def batch_id(self) -> str: ...
     def notice_stop(self) -> bool: ...
     def count(self, name: str, n: float) -> None: ...
     def sleep(self, delay: timedelta) -> None: ...
-    def redact(self, text: str) -> str: ...
 
 
 class RunContext:

@@ -43,8 +43,11 @@ class JobDefinition:
     actor: type[ScheduledJobActor[Any, Any]] = field(init=False)
 
     def __post_init__(self) -> None:
-        is_function = isinstance(self.source, FunctionJob)
-        object.__setattr__(self, "actor", FunctionActor if is_function else self.source)
+        object.__setattr__(self, "actor", actor_class(self.source))
+
+    @property
+    def has_batches(self) -> bool:
+        return "process_batch" in own_hooks(self.actor)
 
     @property
     def path(self) -> str:
@@ -62,7 +65,7 @@ class JobDefinition:
 
     @property
     def own_hooks(self) -> frozenset[str]:
-        return _own_hooks(self.actor)
+        return own_hooks(self.actor)
 
     @property
     def is_async(self) -> bool:
@@ -77,10 +80,15 @@ def _codec(actor: type) -> Codec:
 
 
 @functools.lru_cache(maxsize=4096)
-def _own_hooks(actor: type) -> frozenset[str]:
-    """Those of the optional hooks that it defines. The others need no call."""
-    hooks = ("on_start", "on_stop", "on_run_end")
-    return frozenset(h for h in hooks if getattr(actor, h) is not getattr(ScheduledJobActor, h))
+def own_hooks(actor: type) -> frozenset[str]:
+    """Those that it defines. The others need no call."""
+    base = BatchProcessActor if issubclass(actor, BatchProcessActor) else ScheduledJobActor
+    hooks = (hook for hook in _CALLED_ONCE if hasattr(base, hook))
+    return frozenset(hook for hook in hooks if getattr(actor, hook) is not getattr(base, hook))
+
+
+def actor_class(job: Job) -> type[ScheduledJobActor[Any, Any]]:
+    return FunctionActor if isinstance(job, FunctionJob) else job
 
 
 def define_all(jobs: Iterable[object], *, added: bool = False) -> dict[str, JobDefinition]:
@@ -152,10 +160,11 @@ def _idle_attributes(
 
 def _check_hooks(actor: type[ScheduledJobActor[Any, Any]]) -> None:
     name, members = actor.__name__, _own_members(actor)
-    for hook in actor._required_hooks:
+    has_batches = issubclass(actor, BatchProcessActor)
+    for hook in ("fetch_all_batches", "process_batch") if has_batches else ("execute",):
         if hook not in members:
             raise JobError(f"{name} has no {hook}(). Add that method.")
-    if "execute" not in actor._required_hooks and "execute" in members:
+    if has_batches and "execute" in members:
         raise JobError(
             f"{name}.execute() would never be called, as batches are its work. "
             "Move the code to on_start() or on_run_end()."

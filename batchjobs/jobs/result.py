@@ -8,6 +8,9 @@ from batchjobs.triggers import parse_duration
 
 _LONGEST_SECONDS = 36_500 * 86_400
 
+Delay = timedelta | str | float
+"""A duration such as "5 seconds", or a number of seconds."""
+
 WHOLE_BATCH: Any = ...
 """Not None, which is a valid batch."""
 

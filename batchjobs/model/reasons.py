@@ -40,7 +40,3 @@ class Stop(NamedTuple):
 SHUTDOWN = Stop(RunState.INTERRUPTED, "its node shut down")
 LEASE_LOST = Stop(RunState.INTERRUPTED, "another node took it over")
 DEPOSED = Stop(RunState.CANCELLED, Reason.DEPOSED)
-
-
-class Halt(BaseException):
-    """TEMP"""

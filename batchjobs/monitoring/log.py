@@ -4,7 +4,6 @@ import logging
 import time
 from typing import Any
 
-from batchjobs.jobs.context import current
 from batchjobs.model.failure import Failure
 from batchjobs.model.info import RunState
 from batchjobs.model.records import RunRecord
@@ -32,11 +31,15 @@ class Log:
     def wants(self, level: int) -> bool:
         return level >= self._level and self._logger.isEnabledFor(level)
 
-    def say(self, level: int, text: str, run: RunRecord | None = None) -> None:
+    def say(self, level: int, text: str, run: RunRecord | None = None, attempt: int = 0) -> None:
         if self.wants(level):
             extra: dict[str, Any] = {"application": self._app}
             if run is not None:
-                extra |= {"job": run.key, "run": run.id, "attempt": _attempt(run)}
+                extra |= {
+                    "job": run.key,
+                    "run": run.id,
+                    "attempt": attempt or run.progress.attempts + 1,
+                }
                 text = f"{run.key} [{run.id}]: {text}"
             # Indented, so that no line of a job's text can pass for a record of its own.
             self._logger.log(level, "%s", text.replace("\n", "\n  "), extra=extra)
@@ -68,7 +71,7 @@ class Log:
                 text += f", {progress.succeeded} of {progress.total} batches done"
             self.say(level, f"{text}: {run.reason}" if run.reason else text, run)
 
-    def attempt_failed(self, run: RunRecord, failure: Failure, outcome: str) -> None:
+    def attempt_failed(self, run: RunRecord, failure: Failure, outcome: str, attempt: int) -> None:
         """Text, not exc_info: it is redacted, and keeps no frame alive. A flood is cut short."""
         second = int(time.monotonic())
         self._failures = self._failures + 1 if second == self._second else 1
@@ -79,10 +82,4 @@ class Log:
                 text += f"\n{failure.traceback.rstrip()}"
             if self._failures == _FAILURES_PER_SECOND:
                 text += "\nFurther failures in this second are not logged."
-            self.say(logging.WARNING, text, run)
-
-
-def _attempt(run: RunRecord) -> int:
-    """The batch's, on a worker's thread; elsewhere the run's own."""
-    view = current.get(None)
-    return view.attempt if view and view.id == run.id else run.progress.attempts + 1
+            self.say(logging.WARNING, text, run, attempt)

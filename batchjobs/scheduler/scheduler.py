@@ -1,9 +1,16 @@
 """What `init` returns."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import asyncio
+import dataclasses
+import functools
+import signal
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Self
 
-from batchjobs.jobs.definition import Job
+from batchjobs.errors import OperationError
+from batchjobs.jobs.definition import Job, define_all
+from batchjobs.jobs.result import Delay, as_delay
+from batchjobs.model.events import EventKind
 from batchjobs.model.info import (
     Activity,
     DroppedBatch,
@@ -14,38 +21,224 @@ from batchjobs.model.info import (
     RunInfo,
     RunState,
 )
-from batchjobs.operations import overview, queries, run_commands
+from batchjobs.model.json import as_json
+from batchjobs.operations import job_commands, overview, queries, run_commands
+from batchjobs.operations.definitions import Registry
+from batchjobs.operations.documents import exporting, loading, schema
+from batchjobs.operations.lookup import find_run
 from batchjobs.operations.run_commands import Moment
+from batchjobs.operations.stored_secrets import redactor
+from batchjobs.scheduler import adding
 from batchjobs.scheduler.handle import RunHandle
-from batchjobs.scheduler.job_control import JobControl, key_of
+from batchjobs.scheduler.life_cycle import LifeCycle, catching
+from batchjobs.scheduler.orders import Orders, key_of
 from batchjobs.scheduling.changes import Changes
 from batchjobs.settings import Setting, trace, with_consul
+from batchjobs.settings.masking import masked
 from batchjobs.status.health import health
+from batchjobs.store.tables import catalog
+from batchjobs.supervisor.messages import JobsChanged
+from batchjobs.supervisor.node import Node
+from batchjobs.supervisor.reload.definitions import check as check_definitions
+from batchjobs.supervisor.upkeep.notifier import Listener
+from batchjobs.triggers import Trigger
 
 
-class Scheduler(JobControl):
+class Scheduler:
     """Thread safe. Wherever it takes a job's key, it takes the job itself too."""
+
+    def __init__(self, node: Node) -> None:
+        self._orders = Orders(node)
+        self._life = LifeCycle(self._orders)
+        self.http_url: str | None = None
+        """Where `http-address` is served, with the port that was chosen for port 0."""
+
+    @property
+    def _node(self) -> Node:
+        return self._orders.node
+
+    # Starting and stopping
+
+    def start(self, delay: Delay = 0) -> None:
+        """Begin to run jobs, after `init(start=False)` or `standby()`. Returns at once."""
+        self._life.start(as_delay(delay))
+
+    def standby(self) -> None:
+        """Start nothing more on this node until `start()`. Runs in progress go on."""
+        self._life.open_supervisor.stand_by()
+
+    def subscribe(self, listener: Listener) -> Callable[[], None]:
+        """Call `listener`, in order and on one thread, with this node's events.
+
+        Returns a function that ends the subscription.
+        """
+        if not callable(listener):
+            raise OperationError(f"A listener is a function of one event, not {listener!r}.")
+        return self._life.open_supervisor.subscribe(listener)
+
+    def wait(self) -> None:
+        """Block until SIGTERM, Ctrl-C or `shutdown()`, then shut down cleanly."""
+        self._orders.refuse_to_block("wait()", "async with scheduler: await your_stop_event.wait()")
+        with catching(signal.SIGTERM, signal.SIGINT) as caught:
+            self._life.wait_for(caught)
+
+    def shutdown(self, timeout: Delay | None = None) -> None:
+        """Let the batches in flight finish, and stop. Returns by `shutdown-timeout` at the latest.
+
+        Called by a job or a listener, it returns at once, as it cannot wait for itself. In a forked
+        child, where the scheduler does not run, it does nothing.
+        """
+        self._life.shut_down(None if timeout is None else as_delay(timeout))
+
+    async def aclose(self, timeout: Delay | None = None) -> None:
+        """`shutdown` for a coroutine. The loop stays free for the jobs' async hooks."""
+        await asyncio.to_thread(self.shutdown, timeout)
+
+    def __enter__(self) -> Self:
+        try:
+            self._orders.refuse_to_block("Leaving `with`", "async with")
+        except OperationError:
+            self._life.shut_down(None, wait=False)
+            raise
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.shutdown()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.aclose()
+
+    # Jobs and triggers
+
+    def add_job(
+        self,
+        job: Job | str | Callable[..., Any],
+        schedule: Trigger | Sequence[Trigger] | None = None,
+        *,
+        key: str | None = None,
+        replace: bool = False,
+        **settings: Any,
+    ) -> str:
+        """Add a job class or a function, and return its key. Other keywords are its settings.
+
+        A job that is already registered, given with a new `key`, is stored as data: it is there
+        after a restart and on other nodes without being added again.
+        """
+        return adding.add_job(self._orders, job, schedule, key, replace, settings)
+
+    def add_jobs(self, jobs: Iterable[Job], *, replace: bool = False) -> None:
+        """Add jobs as `init` takes them. If one is wrong, none is added."""
+        adding.add_code(self._orders.open_node, define_all(jobs, added=True), replace)
+
+    def remove_job(self, key: str | Job) -> None:
+        """Its triggers and waiting runs go. A run in progress finishes, and its history stays."""
+        self._orders.give(job_commands.remove_job, key)
+
+    def pause_job(self, key: str | Job) -> None:
+        """Hold its slots, and its runs between two batches, until `resume_job`."""
+        self._orders.give(job_commands.pause_job, key)
+
+    def cancel_job(self, key: str | Job) -> None:
+        """Cancel its runs, and skip its slots until `resume_job`."""
+        self._orders.give(job_commands.cancel_job, key)
+
+    def resume_job(self, key: str | Job) -> None:
+        self._orders.give(job_commands.resume_job, key)
+
+    def rewind_job(self, key: str | Job) -> None:
+        """After a clock that ran ahead: forget the future slots that it claimed, so they run."""
+        self._orders.give(job_commands.rewind_job, key)
+
+    def pause_all(self) -> None:
+        """Hold every slot and run, on every node, until `resume_all`."""
+        self._pause_all(True, EventKind.ALL_PAUSED)
+
+    def resume_all(self) -> None:
+        """Undo `pause_all`. A job or trigger that was paused by itself stays paused."""
+        self._pause_all(False, EventKind.ALL_RESUMED)
+
+    def clear(self) -> None:
+        """Remove every job."""
+        node = self._orders.open_node
+        for changes in job_commands.clear(node.store, node.clock.now()):
+            self._orders.committed(changes)
+
+    def add_trigger(self, key: str | Job, trigger: Trigger, *, replace: bool = False) -> str:
+        """Returns the trigger's key. It is stored, with its `data`, and so outlives a restart."""
+        node, triggers = self._orders.open_node, (trigger, adding.resolved(self._node, trigger))
+        changes, name = job_commands.add_trigger(
+            node.store, node.clock.now(), key_of(key), *triggers, replace
+        )
+        self._orders.committed(changes)
+        return name
+
+    def pause_trigger(self, key: str | Job, trigger: str) -> None:
+        self._orders.give(job_commands.pause_trigger, key, trigger, True)
+
+    def resume_trigger(self, key: str | Job, trigger: str) -> None:
+        self._orders.give(job_commands.pause_trigger, key, trigger, False)
+
+    def remove_trigger(self, key: str | Job, trigger: str) -> None:
+        self._orders.give(job_commands.remove_trigger, key, trigger)
+
+    def load(self, definitions: schema.Source) -> list[str]:
+        """Load jobs and triggers from Quartz-style JSON, a file or a mapping. Returns the keys."""
+        node, document = self._orders.open_node, schema.read(definitions)
+        check = functools.partial(check_definitions, node)
+        now, registry = node.clock.now(), self._registry()
+        changes = loading.load(node.store, now, document, registry, node.snapshot, check)
+        self._orders.committed(changes)
+        return [job.key for job in changes.jobs.values()]
+
+    def export(self) -> dict[str, Any]:
+        """The jobs and triggers, as JSON values that `load` reads back to the same schedule.
+
+        Secrets are masked, and `load` keeps the stored value where it finds a mask.
+        """
+        return exporting.export(self._node.store, self._registry(), self._node.snapshot)
+
+    def _for_display(self, run_id: str, dropped: list[DroppedBatch]) -> list[DroppedBatch]:
+        """The batches as JSON values, less any secret that the job has copied into them."""
+        if not dropped:
+            return []
+        with self._node.store.read() as tx:
+            run = find_run(tx, run_id)
+            job = catalog.load(tx, [run.job]).get(run.job)
+        redact = redactor(job, self._registry(), self._node.snapshot, run)
+        return [dataclasses.replace(d, batch=masked(as_json(d.batch), redact)) for d in dropped]
+
+    def _pause_all(self, paused: bool, event: EventKind) -> None:
+        node = self._orders.open_node
+        job_commands.pause_all(node.store, paused)
+        node.reporter.emit(event)
+        node.post.send(JobsChanged(None))
+
+    def _registry(self) -> Registry:
+        return adding.registry(self._node)
 
     # Runs
 
     def run_now(self, key: str | Job, data: Mapping[str, Any] | None = None) -> RunHandle:
         """Ask for a run outside the schedule. The job's dedup strategy applies."""
-        return self._handles(self._command(run_commands.run_now, key, data))[0]
+        return self._handles(self._orders.give(run_commands.run_now, key, data))[0]
 
     def retry(self, run_id: str) -> RunHandle:
         """Ask for a new run of the batches that this one dropped or never reached."""
-        return self._handles(self._command(run_commands.retry, run_id))[0]
+        return self._handles(self._orders.give(run_commands.retry, run_id))[0]
 
     def backfill(self, key: str | Job, start: Moment, end: Moment) -> list[RunHandle]:
         """Run the past slots from `start` to `end` inclusive, in order and one at a time."""
-        return self._handles(self._command(run_commands.backfill, key, start, end))
+        return self._handles(self._orders.give(run_commands.backfill, key, start, end))
 
     def cancel_run(self, run_id: str) -> None:
         """Stop a run after its batches in flight. What is left is kept for `retry`."""
-        self._command(run_commands.cancel_run, run_id)
+        self._orders.give(run_commands.cancel_run, run_id)
 
     def _handles(self, changes: Changes) -> list[RunHandle]:
-        return [RunHandle(self, run.id) for run in changes.added.values()]
+        return [RunHandle(self._orders, run.id) for run in changes.added.values()]
 
     # Looking
 
@@ -97,7 +290,9 @@ class Scheduler(JobControl):
         A scheduler that was never started reads Consul for this, and may raise ConsulError.
         """
         node = self._node
-        snapshot = node.snapshot if node.tuner.ref else with_consul(node.snapshot)
+        snapshot = (
+            node.snapshot if self._life.supervisor.has_started else with_consul(node.snapshot)
+        )
         return trace(snapshot, None if key is None else key_of(key))
 
     def health(self) -> Health:
@@ -108,13 +303,8 @@ class Scheduler(JobControl):
         """Whether `pause_all` is in force."""
         return overview.all_paused(self._node.store)
 
-    @property
-    def http_url(self) -> str | None:
-        """Where `http-address` is served, with the port that was chosen for port 0."""
-        return self._node.http_url
-
     def _nearby(self) -> queries.Nearby:
-        live, actors = self._node.live_runs(), dict[str, list[Activity]]()
+        live, actors = self._node.live.all(), dict[str, list[Activity]]()
         for run in live:
             actors.setdefault(run.record.job, []).extend(w.activity() for w in list(run.workers))
-        return queries.Nearby(actors, {run.record.id: run.run_time() for run in live})
+        return queries.Nearby(actors, {run.record.id: run.state.stopwatch.read() for run in live})

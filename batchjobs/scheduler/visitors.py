@@ -31,10 +31,10 @@ class Attached(Scheduler):
 class SingleRun(Scheduler):
     """It stays in standby, so it claims no slot and takes nobody else's runs."""
 
-    def resume_here(self, key: str) -> RunRecord | None:
+    def resume_here(self, key: str) -> tuple[RunHandle, RunRecord] | None:
         """Take on the run that a killed single run left, as it would keep later ones out."""
         self.start()
-        node = self._open_node
+        node = self._orders.open_node
         with node.store.write() as tx:
             changes, job = Changes(node.clock.now()), find_job(tx, key)
             waiting = (run for run in rules.startable(job) if run.state is RunState.INTERRUPTED)
@@ -43,31 +43,26 @@ class SingleRun(Scheduler):
                 self._take(tx, changes, job, left)
                 changes.announced.add(job.job)
             save(tx, changes)
-        self._committed(changes)
-        return left
+        self._orders.committed(changes)
+        return (RunHandle(self._orders, left.id), left) if left else None
 
     def run_here(self, key: str, data: Mapping[str, Any] | None) -> RunHandle:
         """The run is asked for and taken in one transaction, so no other node can get it."""
         self.start()
-        node = self._open_node
+        node = self._orders.open_node
         with node.store.write() as tx:
             changes = Changes(node.clock.now())
             job, run = run_commands.request(tx, changes, key, data)
             if run.state is not RunState.SKIPPED:
                 self._take(tx, changes, job, run)
             save(tx, changes)
-        self._committed(changes)
-        return RunHandle(self, run.id)
+        self._orders.committed(changes)
+        return RunHandle(self._orders, run.id)
 
     def _take(self, tx: Transaction, changes: Changes, job: JobRecord, run: RunRecord) -> None:
         node = self._node
-        conditions = rules.Conditions(
-            do_process=node.snapshot.jobs[job.job].settings.do_process,
-            all_paused=catalog.app_state(tx)[1],
-            unsettled=node.snapshot.obstacle(job.job),
-            barrier=node.barrier(job.job, run),
-        )
-        reason = rules.verdict(conditions, job, run).reason
+        usual = rules.Conditions(do_process=True, all_paused=catalog.app_state(tx)[1])
+        reason = node.outlook.verdict(usual, job, run).reason
         if reason or run not in rules.startable(job):
             raise OperationError(f"{job.key} cannot run here and now: {reason or Reason.OVERLAP}.")
         transitions.start(changes, job, run, node.id)

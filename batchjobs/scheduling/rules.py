@@ -9,7 +9,6 @@ from batchjobs.model.records import RunRecord
 from batchjobs.model.stored_jobs import JobRecord, TriggerRecord
 from batchjobs.scheduling.barriers import Barrier
 
-BUSY = (Reason.OVERLAP, Reason.QUEUE_FULL)
 UNPUBLISHED = "its new schedule is being stored"
 
 
@@ -81,6 +80,12 @@ def rivals(job: JobRecord, run: RunRecord) -> list[RunRecord]:
 
 def _is_own(job: JobRecord, run: RunRecord) -> bool:
     return run.node == job.seen_by and not run.progress.adopted
+
+
+def busy_skips(job: JobRecord) -> int:
+    """How many slots in a row were skipped because the job was busy."""
+    busy = Reason.OVERLAP, Reason.QUEUE_FULL
+    return sum([record.skips for record in job.triggers.values() if record.skip_reason in busy])
 
 
 def startable(job: JobRecord) -> Iterator[RunRecord]:

@@ -1,15 +1,13 @@
 """Judges a node from memory alone, so that it answers when the store does not."""
 
 from collections.abc import Iterator
-from datetime import timedelta
 
+from batchjobs.executors.places import MAX_HUNG
 from batchjobs.model.info import Health
-from batchjobs.supervisor.host import MAX_ABANDONED
+from batchjobs.runs.steps import Place
+from batchjobs.status import thresholds
+from batchjobs.supervisor.messages import Backlog
 from batchjobs.supervisor.node import Node
-
-_UNCLAIMED_TOO_LONG = timedelta(seconds=10)
-_CROWDED_TOO_LONG = timedelta(minutes=1)
-_IDLE_SKIPS_TOO_MANY = 2
 
 
 def health(node: Node) -> Health:
@@ -17,7 +15,7 @@ def health(node: Node) -> Health:
 
 
 def _problems(node: Node) -> Iterator[str]:
-    if node.stopping:
+    if node.is_stopping:
         yield "The scheduler is shut down."
         return
     yield from node.problems.current()
@@ -26,31 +24,30 @@ def _problems(node: Node) -> Iterator[str]:
         yield "Nothing runs, as datacenter is set and active-datacenter is not. Set it."
     if node.store.trouble:
         yield node.store.trouble
-    if node.keeper.ref is not None and node.lease.overdue:
+    if node.lease.was_taken and node.lease.overdue:
         yield "The lease is overdue, so no batch starts. The store may be stalled."
-    if node.next_due and node.clock.now() - node.next_due > _UNCLAIMED_TOO_LONG:
-        yield f"A slot that was due at {node.next_due} is still unclaimed."
-    if (since := node.crowded_since) is not None:
-        waited = node.clock.uptime() - max(
-            [since, *(run.progressed_at for run in node.live_runs())]
-        )
-        if node.starved or waited > _CROWDED_TOO_LONG:
+    backlog, live = node.post.latest(Backlog), node.live.all()
+    if backlog.next_due and node.clock.now() - backlog.next_due > thresholds.UNCLAIMED:
+        yield f"A slot that was due at {backlog.next_due} is still unclaimed."
+    if (since := backlog.crowded_since) is not None:
+        waited = node.clock.uptime() - max([since, *(run.state.pulse.last for run in live)])
+        if backlog.skips_in_line >= thresholds.IDLE_SKIPS or waited > thresholds.CROWDED:
             yield (
                 f"Runs cannot start, as max-concurrent-runs ({framework.max_concurrent_runs}) is "
                 "reached and none is ending. Raise it, cancel runs, or set run-timeout."
             )
-    for run in node.live_runs():
-        if run.executor != "thread" and (trouble := node.host.executor(run).trouble):
-            yield node.redact(trouble)
-        resting = run.hold or all(worker.waiting == "pausing" for worker in list(run.workers))
-        if run.idle_skips >= _IDLE_SKIPS_TOO_MANY and not resting:
+    for run in live:
+        if run.state.place is Place.WORKER and (trouble := run.executor.trouble):
+            yield node.snapshot.redact(trouble)
+        resting = run.state.hold or all(worker.lane.is_pacing for worker in list(run.workers))
+        if run.state.pulse.skips_since >= thresholds.IDLE_SKIPS and not resting:
             yield (
-                f"{run.record.key}: {run.idle_skips} slots were skipped behind "
+                f"{run.record.key}: {run.state.pulse.skips_since} slots were skipped behind "
                 f"run {run.record.id}, which makes no progress. "
                 "Cancel it, or set process-timeout or run-timeout."
             )
-    for job, count in node.host.abandoned.copy().items():
-        if count >= MAX_ABANDONED:
+    for job, count in node.places.hung.items():
+        if count >= MAX_HUNG:
             yield (
                 f"{job}: {count} timed-out threads still hang, so it starts no more batches. "
                 "Give its calls timeouts of their own, and restart."

@@ -1,11 +1,12 @@
 """One run's access to its plan. Every write carries the run's token."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from batchjobs.errors import BatchJobsError
-from batchjobs.model.plans import BatchState, Chunk, PlannedBatch, Progress
+from batchjobs.model.plans import BatchState, Checkpoint, Chunk, PlannedBatch
 from batchjobs.model.records import RunRecord
 from batchjobs.store.database import Store
+from batchjobs.store.sql import Transaction
 from batchjobs.store.tables import history, plans, runs
 
 
@@ -15,27 +16,12 @@ class StoreLedger:
         self._run_id = run.id
         self._token = run.token
 
-    def write(
-        self,
-        progress: Progress,
-        setbacks: Iterable[PlannedBatch] = (),
-        cleared: Iterable[int] = (),
-        chunk: Chunk | None = None,
-        discard: str | None = None,
-    ) -> bool:
+    def write(self, checkpoint: Checkpoint) -> bool:
         with self._store.write(exclusive=False) as tx:
-            if not runs.checkpoint(tx, self._run_id, self._token, progress):
-                return False
-            if discard is not None:
-                history.litter(tx, [(discard, None)])
-            if progress.plan is not None:
-                if chunk is not None:
-                    plans.save_chunk(tx, progress.plan, chunk)
-                if setbacks:
-                    plans.save_setbacks(tx, progress.plan, setbacks)
-                if cleared:
-                    plans.delete_setbacks(tx, progress.plan, cleared)
-        return True
+            is_ours = runs.checkpoint(tx, self._run_id, self._token, checkpoint.progress)
+            if is_ours:
+                save_plan(tx, checkpoint)
+        return is_ours
 
     def chunk_from(self, plan: str, index: int) -> Chunk | None:
         with self._store.read() as tx:
@@ -53,3 +39,15 @@ class StoreLedger:
             if not earlier.progress.resumable:
                 return None
             return plans.leftovers(tx, earlier.progress, start)
+
+
+def save_plan(tx: Transaction, checkpoint: Checkpoint) -> None:
+    """All of it but the progress, which is in the run's own row."""
+    progress, setbacks, chunk, discard = checkpoint
+    if discard is not None:
+        history.litter(tx, [(discard, None)])
+    if progress.plan is not None and chunk is not None:
+        plans.save_chunk(tx, progress.plan, chunk)
+    if progress.plan is not None and setbacks:
+        plans.save_setbacks(tx, progress.plan, filter(None, setbacks.values()))
+        plans.delete_setbacks(tx, progress.plan, [i for i, row in setbacks.items() if not row])

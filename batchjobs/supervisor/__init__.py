@@ -1,5 +1,4 @@
-"""The framework's actors, their messages, and the pure rules that they apply.
+"""A node's own actors. Each owns its state, and tells the others what has changed.
 
-The actors tell one another and never wait for answers. What they must not lose is in the store
-or on the `Node`, so one that dies is simply started again.
+What they must not lose is in the store, so one that dies is simply started again.
 """

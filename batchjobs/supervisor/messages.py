@@ -1,31 +1,94 @@
-"""What the actors tell one another."""
+"""What the actors tell one another. Each actor lists the kinds that it hears."""
 
 from collections.abc import Collection
+from datetime import datetime
 from typing import NamedTuple
 
-from batchjobs.jobs.live_run import LiveRun
+from batchjobs.clock import Uptime
+from batchjobs.election.term import Term
+from batchjobs.executors.live_run import LiveRun
+from batchjobs.scheduling.changes import Changes
 
 
-class Visit(NamedTuple):
-    """Something about these jobs has changed. None means every job."""
-
-    jobs: Collection[str] | None
-
-
-class Refresh(NamedTuple):
-    """The stored definitions of these jobs may have changed. None means every job."""
+class JobsChanged(NamedTuple):
+    """They may have a slot to claim, or a run to start, hold or stop. None means every job."""
 
     jobs: Collection[str] | None
 
 
-class Ended(NamedTuple):
-    """The run's workers are done, and its end must be recorded."""
+class DefinitionsChanged(NamedTuple):
+    """In the store, by another process. None means every job."""
+
+    jobs: Collection[str] | None
+
+
+class SettingsChanged(NamedTuple):
+    calendars: bool
+    """Any job may have a trigger that was added at run time and names one."""
+
+
+class JobsDispatched(NamedTuple):
+    jobs: Collection[str]
+
+
+class RunLeft(NamedTuple):
+    """Its workers are done, and its ending must be recorded."""
 
     run: LiveRun
 
 
-class Wake(NamedTuple):
-    """Look again."""
+class RunsEnded(NamedTuple):
+    jobs: Collection[str]
+    had_plans: bool
 
 
-WAKE = Wake()
+class CommitUnanswered(NamedTuple):
+    """The changes may have been made, and are then still to be reported."""
+
+    changes: Changes
+
+
+class DeadlinesMoved(NamedTuple):
+    """A run's timeouts may now fall sooner than they did."""
+
+
+class ConsulAnswered(NamedTuple):
+    """A watched path has new values."""
+
+
+class LogGrew(NamedTuple):
+    """Enough has been committed to be worth moving onto the disk."""
+
+
+# Each of these has one sender and stands until its next, so `Post.latest` keeps it.
+
+
+class Mode(NamedTuple):
+    """From the supervisor."""
+
+    standby: bool = False
+    start_at: Uptime | None = None
+    stopping: bool = False
+
+    def is_willing(self, now: Uptime) -> bool:
+        """Whether the node may start more work."""
+        return not (self.standby or self.stopping) and (self.start_at or now) <= now
+
+
+class Leadership(NamedTuple):
+    """From the gatekeeper."""
+
+    term: Term | None = None
+
+
+class Backlog(NamedTuple):
+    """From the dispatcher."""
+
+    next_due: datetime | None = None
+    """The earliest slot that it has yet to claim."""
+    crowded_since: Uptime | None = None
+    """Since when runs have waited for room, with none starting."""
+    skips_in_line: int = 0
+    """The most slots that were skipped in a row behind a run that waits for room."""
+    in_doubt: bool = False
+    """The store may have runs in this node's name that never began."""

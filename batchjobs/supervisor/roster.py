@@ -1,128 +1,64 @@
-"""Which jobs this node runs: those in its code, and those in the store that name its code."""
+"""The jobs that this node runs, with their settings."""
 
-import dataclasses
-from collections.abc import Collection, Iterable
+import threading
+from collections.abc import Callable, Collection, Mapping
+from typing import NamedTuple
 
-from batchjobs.errors import SettingsError
-from batchjobs.jobs.definition import JobDefinition, name_taken
-from batchjobs.model.stored_jobs import StoredDefinition
-from batchjobs.settings import normal_key, with_jobs
-from batchjobs.store.tables import catalog
-from batchjobs.supervisor import schedules
-from batchjobs.supervisor.node import Node
+from batchjobs.jobs.definition import JobDefinition
+from batchjobs.scheduling.schedules import stored_part
+from batchjobs.settings import Snapshot, with_jobs
 
 
-def add(node: Node, definitions: dict[str, JobDefinition], *, replace: bool) -> None:
-    """Take on new code."""
-    with node.roster_lock:
-        if not replace:
-            with node.store.read() as tx:
-                known = catalog.load(tx, definitions.keys() & node.definitions.keys())
-            for job in known.values():
-                if not job.removed:
-                    raise name_taken(job.key)
-        _take_on(node, definitions)
-        node.code.update(definitions)
-        schedules.publish(node, definitions, schedules.Mode.DEFINE)
+class Lineup(NamedTuple):
+    """The roster at one moment. Its parts agree, and are never altered."""
+
+    snapshot: Snapshot
+    definitions: dict[str, JobDefinition]
+    unpublished: dict[str, object]
+    """Jobs whose new schedule the store lacks, each with a mark of the change. They are held."""
 
 
-def refresh(node: Node, names: Collection[str] | None) -> list[str]:
-    """Follow the store: let removed jobs go; take on, and return, those defined as data."""
-    with node.roster_lock:
-        with node.store.read() as tx:
-            rows = [row for row in catalog.definitions(tx, names) if _is_news(node, *row)]
-        adopted, gone = {}, []
-        for name, key, text, removed in rows:
-            ours = node.definitions.get(name)
-            if removed:
-                node.problems.clear(f"definition {name}")
-            if removed and name not in node.live:
-                gone += [name] if ours else []
-            elif not removed:
-                if definition := _adoptable(node, name, key, text):
-                    adopted[name] = definition
-                elif ours and text:
-                    gone += [] if name in node.live else [name]
-        _let_go(node, gone)
-        try:
-            _take_on(node, adopted)
-        except SettingsError:
-            adopted = {name: d for name, d in adopted.items() if _take_on_alone(node, name, d)}
-        schedules.publish(node, adopted, schedules.Mode.UPDATE)
-    return list(adopted)
+class Roster:
+    """Not an actor, as `add_job` must hear at once what is wrong, even before the node starts."""
 
+    def __init__(self, snapshot: Snapshot, definitions: dict[str, JobDefinition]) -> None:
+        self.lineup = Lineup(snapshot, definitions, {})
+        self.code = dict(definitions)
+        """The jobs that the program registered, which stored definitions may name."""
+        self.publishing = threading.RLock()
+        """Held from a change of jobs until the store has it."""
+        self._lock = threading.Lock()  # never across a store call, or a kill switch could wait
 
-def derive(node: Node, key: str, text: str) -> JobDefinition | None:
-    """The job that a stored definition describes, or None if its code is not here."""
-    stored = StoredDefinition.parse(text)
-    base = node.code.get(stored.code)
-    if base is None:
-        return None
-    is_base = normal_key(key) == stored.code
-    inherited = {normal_key(name): value for name, value in base.declared.settings.items()}
-    declared = dataclasses.replace(
-        base.declared,
-        key=key,
-        schedule=base.declared.schedule if is_base else (),
-        settings=inherited | stored.settings,
-        was_stored=True,
-    )
-    return JobDefinition(base.source, declared, stored=text, added=base.added or not is_base)
+    def take_on(self, new: Mapping[str, JobDefinition], *, as_code: bool = False) -> None:
+        """Raises SettingsError, and then takes on none."""
+        with self._lock:
+            snapshot, definitions, unpublished = self.lineup
+            snapshot = with_jobs(snapshot, [definition.declared for definition in new.values()])
+            self.lineup = Lineup(snapshot, {**definitions, **new}, unpublished)
+            self.code.update(new if as_code else ())
 
+    def let_go(self, gone: Collection[str]) -> None:
+        with self._lock:
+            snapshot, definitions, unpublished = self.lineup
+            kept = {name: each for name, each in definitions.items() if name not in gone}
+            self.lineup = Lineup(with_jobs(snapshot, [], without=gone), kept, unpublished)
+            for name in [name for name in gone if name in self.code and self.code[name].added]:
+                del self.code[name]
 
-def check(node: Node, texts: Iterable[tuple[str, str]]) -> None:
-    """Raise SettingsError unless this node could run each (key, stored definition)."""
-    derived = (derive(node, key, text) for key, text in texts)
-    with_jobs(node.snapshot, [definition.declared for definition in derived if definition])
+    def revise(self, apply: Callable[[Snapshot], Snapshot]) -> tuple[Snapshot, Snapshot]:
+        """Returns the old settings and the new."""
+        with self._lock:
+            old, definitions, unpublished = self.lineup
+            new = apply(old)
+            changed = new.changed_jobs(old)
+            owed = [j for j in changed if stored_part(old.jobs[j]) != stored_part(new.jobs[j])]
+            owed += [job for job in new.jobs if old.obstacle(job) and not new.obstacle(job)]
+            self.lineup = Lineup(new, definitions, unpublished | dict.fromkeys(owed, object()))
+        return old, new
 
-
-def _is_news(node: Node, name: str, key: str, text: str | None, removed: bool) -> bool:
-    ours = node.definitions.get(name)
-    return removed or ours is None or ours.stored != text
-
-
-def _adoptable(node: Node, name: str, key: str, text: str | None) -> JobDefinition | None:
-    try:
-        definition = derive(node, key, text) if text else node.code.get(name)
-    except (ValueError, LookupError, TypeError, AttributeError):
-        problem = f"The stored definition of {key} cannot be read. Add it anew, or remove it."
-        node.problems.report(f"definition {name}", problem)
-        return None
-    if definition is None and text:
-        node.log.warn_once(
-            f"code {name}",
-            f"The stored job {key} needs the code of {StoredDefinition.parse(text).code!r}, which "
-            "this program did not register. It is kept; register that job, or remove this one.",
-        )
-    return definition
-
-
-def _take_on(node: Node, definitions: dict[str, JobDefinition]) -> None:
-    if definitions:
-        with node.settings_lock:
-            snapshot = with_jobs(node.snapshot, [d.declared for d in definitions.values()])
-            node.set_roster(snapshot, node.definitions | definitions)
-        for name in definitions:
-            node.problems.clear(f"definition {name}")
-
-
-def _take_on_alone(node: Node, name: str, definition: JobDefinition) -> bool:
-    try:
-        _take_on(node, {name: definition})
-    except SettingsError as error:
-        node.problems.report(f"definition {name}", f"{definition.declared.key} cannot run. {error}")
-        return False
-    return True
-
-
-def _let_go(node: Node, names: list[str]) -> None:
-    if names:
-        gone = set(names)
-        for name in gone:
-            node.reporter.tally.forget(node.definitions[name].declared.key)
-        kept = {name: d for name, d in node.definitions.items() if name not in gone}
-        with node.settings_lock:
-            node.set_roster(with_jobs(node.snapshot, [], without=gone), kept)
-        for name in names:
-            if name in node.code and node.code[name].added:
-                del node.code[name]
+    def note_published(self, marks: Mapping[str, object]) -> None:
+        with self._lock:
+            owed = {
+                j: mark for j, mark in self.lineup.unpublished.items() if marks.get(j) is not mark
+            }
+            self.lineup = self.lineup._replace(unpublished=owed)

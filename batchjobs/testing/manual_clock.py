@@ -19,8 +19,6 @@ class ManualClock(Clock):
     moves on without it.
     """
 
-    lead = timedelta(0)
-
     def __init__(self, start: datetime | str | None = None, *, patience: float = 1.0) -> None:
         start = datetime.fromisoformat(start) if isinstance(start, str) else start
         self._now = in_utc(start or datetime.now(UTC))

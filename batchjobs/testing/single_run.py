@@ -1,31 +1,24 @@
 """One run of one job, through the real batch loop, on the calling thread."""
 
 import asyncio
-from collections import Counter, deque
-from collections.abc import Callable, Mapping
-from datetime import UTC, datetime, timedelta
+from collections.abc import Mapping
+from datetime import UTC, datetime
 from typing import Any, TypedDict, Unpack
 
-from batchjobs.clock import Clock, Signal, Uptime
 from batchjobs.common.zones import in_utc
 from batchjobs.errors import BatchJobsError
 from batchjobs.executors.event_loop import running_loop
-from batchjobs.executors.sending import Bindings
+from batchjobs.executors.live_run import LiveRun
 from batchjobs.jobs.definition import Job, define_all
-from batchjobs.jobs.live_run import LiveRun
-from batchjobs.model.failure import Failure
 from batchjobs.model.info import RunInfo, RunState
-from batchjobs.model.reasons import Stop
 from batchjobs.model.records import RunRecord
 from batchjobs.operations.run_commands import checked_data
+from batchjobs.runs.lifecycle import final_info
 from batchjobs.settings import JobSettings, load_settings
 from batchjobs.store import Store
 from batchjobs.store.ledger import StoreLedger
 from batchjobs.store.tables import runs
-from batchjobs.supervisor.host import RunHost
-from batchjobs.supervisor.node import Node
-
-_MAX_WAITS = 100
+from batchjobs.testing.inline_host import InlineHost
 
 
 class RunOptions(TypedDict, total=False):
@@ -60,7 +53,8 @@ def _run(
     ((name, definition),) = definitions.items()
     document = _document(definition.declared.key, options.get("settings"))
     snapshot = load_settings("test", [definition.declared], document, ambient=False)
-    config, clock = snapshot.jobs[name], _HurriedClock()
+    config, host = snapshot.jobs[name], InlineHost(snapshot, bindings, loop)
+    clock = host.clock
     slot, previous = options.get("scheduled_at") or clock.now(), options.get("previous_success")
     record = RunRecord(
         job=name,
@@ -75,22 +69,17 @@ def _run(
         record.state, record.reason = RunState.SKIPPED, "do-process is false"
         return record.info()
 
-    given = Bindings(bindings, None)
-    node = Node(definitions, snapshot, Store("memory", "test"), given, clock, loop)
-    host = _InlineHost(node, given, loop)
-    with node.store.write() as tx:
+    store = Store("memory", "test")
+    with store.write() as tx:
         runs.add(tx, [record])
     record.zone = slot.tzinfo or UTC
     inline = config.settings.model_copy(update={"concurrency": 1, "executor": "thread"})
-    live = LiveRun(record, definition, inline, host, StoreLedger(node.store, record), {})
+    live = LiveRun(record, definition, inline, host, StoreLedger(store, record), {})
     try:
-        live.start()
-        while host.work:
-            host.work.popleft()()
+        host.see_through(live)
     finally:
-        host.close()
-        node.store.backend.engine.dispose()
-    info = live.final_info()
+        store.backend.engine.dispose()
+    info = final_info(live.state)
     if isinstance(host.last_error, KeyboardInterrupt):
         raise host.last_error
     if options.get("raise_errors") and (info.state is RunState.FAILED or info.traceback):
@@ -104,57 +93,3 @@ def _document(key: str, settings: Mapping[str, Any] | JobSettings | None) -> Map
     if settings and "scheduledjobs" in settings:
         return settings
     return {"scheduledjobs": {key: settings or {}}}
-
-
-class _InlineHost(RunHost):
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self.work: deque[Callable[[], None]] = deque()
-        self._hold_until: datetime | None = None
-        self._waits: Counter[int] = Counter()
-        self.last_error: BaseException | None = None
-
-    def spawn(self, work: Callable[[], None]) -> None:
-        self.work.append(work)
-
-    def obstacle(self, run: LiveRun) -> str | None:
-        progress = run.record.progress
-        if progress.hold_until != self._hold_until:
-            self._hold_until = progress.hold_until
-            self._waits[progress.succeeded + progress.dropped] += 1
-            if self._waits[progress.succeeded + progress.dropped] >= _MAX_WAITS:
-                reason = f"a batch returned wait() {_MAX_WAITS} times, so run_job gave up"
-                run.request_stop(Stop(RunState.FAILED, reason))
-        return None
-
-    def attempt_failed(self, run: LiveRun, failure: Failure, what: str) -> None:
-        super().attempt_failed(run, failure, what)
-        if isinstance(self.last_error, KeyboardInterrupt):
-            return
-        self.last_error = failure.error
-        if isinstance(failure.error, KeyboardInterrupt):  # on this thread, it is the user's Ctrl-C
-            run.request_stop(Stop(RunState.CANCELLED, "Ctrl-C"))
-
-
-class _HurriedClock(Clock):
-    """Skips every wait."""
-
-    def __init__(self) -> None:
-        self.skipped = timedelta(0)
-
-    def now(self) -> datetime:
-        return super().now() + self.skipped
-
-    def uptime(self) -> Uptime:
-        return super().uptime() + self.skipped
-
-    def signal(self) -> Signal:
-        return _HurriedSignal(self)
-
-
-class _HurriedSignal(Signal):
-    _clock: _HurriedClock
-
-    def wait(self, until: Uptime | None = None, *, poll: float | None = None) -> None:
-        if until is not None:
-            self._clock.skipped += max(until - self._clock.uptime(), timedelta(0))

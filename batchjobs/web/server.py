@@ -6,6 +6,7 @@ import ipaddress
 import secrets
 import socket
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import uvicorn
@@ -28,8 +29,8 @@ class CannotListenError(OperationError):
     pass
 
 
-def serve(scheduler: Scheduler, address: str) -> None:
-    """Returns once the port is open. It closes when the scheduler does."""
+def serve(scheduler: Scheduler, address: str) -> Callable[[], None]:
+    """Returns, once the port is open, the function that closes it."""
     node = scheduler._node
     generated = None if node.snapshot.framework.http_token else secrets.token_urlsafe(24)
     protocol: Any = functools.partial(Client, {})
@@ -45,7 +46,7 @@ def serve(scheduler: Scheduler, address: str) -> None:
     )
     listener, server = _listen(address, node.snapshot.framework.http_token), _Server(config)
     host, port = listener.getsockname()[:2]
-    node.http_url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    scheduler.http_url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     # Off the main thread uvicorn leaves signals alone. Its own run() would choose the event loop.
     thread = forks.start_thread("batchjobs-http", lambda: asyncio.run(server.serve([listener])))
 
@@ -53,12 +54,12 @@ def serve(scheduler: Scheduler, address: str) -> None:
         server.should_exit = True
         thread.join(2 * _GRACE_SECONDS)
 
-    node.on_close.insert(0, stop)  # before the metrics are withdrawn
-    node.log.info(f"The dashboard is at {node.http_url}/.")
+    node.log.info(f"The dashboard is at {scheduler.http_url}/.")
     if generated:
         # Not logged: logging may not be set up, and logs travel. A browser sends no fragment.
-        link = f"{node.http_url}/#token={generated}"
+        link = f"{scheduler.http_url}/#token={generated}"
         print(f"Sign in to the dashboard of {node.store.app}: {link}", file=sys.stderr, flush=True)
+    return stop
 
 
 def resolve(address: str, token: SecretStr | None) -> tuple[socket.AddressFamily, Any]:

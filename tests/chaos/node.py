@@ -11,7 +11,7 @@ from sqlalchemy import update
 
 from batchjobs import ScheduledJobsStarter, StoreError
 from batchjobs.clock import Clock
-from batchjobs.jobs.live_run import LiveRun
+from batchjobs.executors.live_run import LiveRun
 from batchjobs.model.reasons import LEASE_LOST
 from batchjobs.store import schema
 from batchjobs.store.sql import matching, placeholders

@@ -6,12 +6,12 @@ from datetime import timedelta
 import pytest
 
 from batchjobs import Once, StoreError
-from batchjobs.jobs.live_run import LiveRun
+from batchjobs.executors.live_run import LiveRun
 from batchjobs.model.lease import Lease
 from batchjobs.store import Store
 from batchjobs.store.ledger import StoreLedger
-from batchjobs.supervisor import takeover
-from batchjobs.supervisor.visit import Visit
+from batchjobs.supervisor.cluster import takeover
+from batchjobs.supervisor.dispatch.claim_cycle import ClaimCycle
 from tests.support import T0, batch_job, eventually, fail, minutes, recorder, states
 
 
@@ -28,14 +28,14 @@ def test_no_batch_follows_a_write_that_outlasted_the_lease(
 ):
     done, stalled, write, begin = [], [], StoreLedger.write, LiveRun.start
 
-    def stall(ledger, progress, setbacks, *rest):
+    def stall(ledger, checkpoint):
         # After crashes, the last write before a batch is the record of its attempt.
-        if done == [0] and not stalled and (setbacks or not after_crashes):
+        if done == [0] and not stalled and (checkpoint.setbacks or not after_crashes):
             stalled.append(overdue.set())
-        return write(ledger, progress, setbacks, *rest)
+        return write(ledger, checkpoint)
 
     def start_run(run):
-        run.careful = after_crashes
+        run.state.is_suspect = after_crashes
         begin(run)
 
     monkeypatch.setattr(StoreLedger, "write", stall)
@@ -70,8 +70,8 @@ def test_a_node_whose_lease_runs_out_on_its_way_into_a_transaction_starts_no_run
 def test_a_shutdown_hands_over_a_run_whose_claim_was_never_answered(
     start, clock, monkeypatch, further_errors
 ):
-    slots, claimed, visit = [], threading.Event(), Visit.__init__
-    errors, free = [StoreError("and again")] * further_errors, takeover.free_runs_never_begun
+    slots, claimed, visit = [], threading.Event(), ClaimCycle.commit
+    errors, free = [StoreError("and again")] * further_errors, takeover.leave
     tick = recorder(slots, Once(T0 + timedelta(minutes=1)), recover="no")
     first = start(tick)
 
@@ -84,8 +84,8 @@ def test_a_shutdown_hands_over_a_run_whose_claim_was_never_answered(
         return fail(errors.pop()) if errors else free(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Visit, "__init__", lose_the_answer)
-        patch.setattr(takeover, "free_runs_never_begun", fail_at_first)
+        patch.setattr(ClaimCycle, "commit", lose_the_answer)
+        patch.setattr(takeover, "leave", fail_at_first)
         clock.advance("1 minute")
         assert claimed.wait(10)
         first.shutdown()

@@ -11,8 +11,8 @@ import psutil
 import pytest
 
 from batchjobs import JobError, SettingsError, job
+from batchjobs.errors import UnreachableError
 from batchjobs.executors.dask.executor import Dask
-from batchjobs.jobs.ports import UnreachableError
 from tests.executors.jobs import AsyncSteps, Steps, is_alive, make_diary
 from tests.servers.dask import DaskCluster
 from tests.support import eventually
@@ -136,7 +136,7 @@ def test_a_local_cluster_survives_a_deadly_batch_and_ends_with_the_scheduler(sta
     sockets = [socket for process in cluster for socket in process.net_connections()]
     assert {socket.laddr.ip for socket in sockets} == {"127.0.0.1"}
     # Others on this machine can connect too, but have no key.
-    address = scheduler._node.host.executors["dask"].link.client.scheduler.address
+    address = scheduler._node.places.executors["dask"].link.client.scheduler.address
     stranger = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     stranger.check_hostname, stranger.verify_mode = False, ssl.CERT_NONE
     with (

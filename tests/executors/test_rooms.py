@@ -7,8 +7,8 @@ import pytest
 
 from batchjobs import RunState
 from batchjobs.executors.dask import rooms
+from batchjobs.executors.guest import Invitation, Request
 from batchjobs.executors.sending import Bindings
-from batchjobs.jobs.guest import Invitation, Request
 from batchjobs.model.records import RunRecord
 from tests.executors.jobs import Step, Steps, StepSettings
 from tests.support import T0, eventually

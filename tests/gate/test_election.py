@@ -29,7 +29,7 @@ def has_run(scheduler, times=1, key="tick"):
 
 
 def has_adopted(scheduler, key="tick"):
-    return eventually(lambda: (term := scheduler._node.term) and key in term.admitted)
+    return eventually(lambda: (term := scheduler._node.outlook.term) and key in term.admitted)
 
 
 def test_each_slot_runs_once_through_handovers(join, clock):
@@ -105,7 +105,7 @@ def test_a_thousand_jobs(join, clock):
     with join(*jobs, framework=quiet) as first:
         eventually(lambda: len(slots) == 1000 and not first._node.live)
     second = join(*jobs, framework=quiet)
-    eventually(lambda: (term := second._node.term) and len(term.admitted) == 1000)
+    eventually(lambda: (term := second._node.outlook.term) and len(term.admitted) == 1000)
     clock.advance("1h")
     eventually(lambda: len(slots) >= 2000)
     assert minutes(slots) == [0] * 1000 + [60] * 1000
@@ -178,7 +178,7 @@ def test_each_datacenter_has_a_leader(join):
 @only_zookeeper
 def test_a_suspended_connection_ends_the_term_at_once(join, proxy):
     has_adopted(leader := join(recorder([]), via=proxy))
-    term = leader._node.term
+    term = leader._node.outlook.term
     proxy.drop_connections()
     eventually(lambda: term.is_over)
 

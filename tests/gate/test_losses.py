@@ -17,7 +17,7 @@ def has_followed(scheduler, minute, key="tick"):
 
 
 def has_told_the_gate(leader, key="tick"):
-    return eventually(lambda: not leader._node.term.admitted[key])
+    return eventually(lambda: not leader._node.outlook.term.admitted[key])
 
 
 def run_hours(leader, clock, hours):
@@ -148,8 +148,8 @@ def test_an_unfinished_slot_outlives_a_restart_and_a_loss(
     with node("standby") as standby:
         has_followed(standby, 60)
     if survivor == "deposed":
-        leader._node.standby = True
-        leader._node.term.end()
+        leader.standby()
+        leader._node.outlook.term.end()
         eventually(lambda: leader.runs("tick")[0].state == "cancelled")
     leader.shutdown(timeout=1)
     key = f"{election.path}/state/tick"

@@ -87,10 +87,10 @@ def test_the_kill_switch_does_not_wait_for_the_store(on_files, save, clock, work
     scheduler.run_now(work)
     clock.advance()
     node = scheduler._node
-    [run] = node.live_runs()
-    with node.roster_lock, node.store.write():
+    [run] = node.live.all()
+    with node.roster.publishing, node.store.write():
         Path("settings/settings.toml").write_text(HELD + 'schedule.schedule-interval = "1h"')
-        eventually(lambda: run.hold == "do-process is false")
+        eventually(lambda: run.state.hold == "do-process is false")
     clock.advance()
     assert scheduler.job(work).next_run is not None
 

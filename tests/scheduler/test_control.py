@@ -167,7 +167,7 @@ def test_add_and_remove_a_job_while_running(start, clock):
     assert (calls, scheduler.jobs(), states(scheduler, key)) == (["x", "x"], [], ["succeeded"] * 2)
     with pytest.raises(NotFoundError, match="was removed"):
         scheduler.run_now(key)
-    assert scheduler._node.definitions == scheduler._node.code == {}
+    assert scheduler._node.definitions == scheduler._node.roster.code == {}
 
 
 def test_add_jobs_is_all_or_nothing(start):

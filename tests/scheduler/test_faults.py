@@ -10,7 +10,7 @@ from sqlalchemy import update
 
 from batchjobs import BatchProcessActor, BatchSettings, Interval, StoreError, job
 from batchjobs.store import Store, schema
-from batchjobs.supervisor.visit import Visit
+from batchjobs.supervisor.dispatch.claim_cycle import ClaimCycle
 from tests.support import batch_job, eventually, fail, minutes, recorder, states
 
 
@@ -91,7 +91,7 @@ def test_a_store_outage_costs_no_attempt_and_no_slot(start, clock, monkeypatch):
 
 
 def test_a_claim_whose_commit_seemed_to_fail_runs_once(start, clock, monkeypatch):
-    slots, visit = [], Visit.__init__
+    slots, visit = [], ClaimCycle.commit
     start(recorder(slots, Interval("1 minute")))
 
     def lose_the_answer(self, *arguments):
@@ -99,7 +99,7 @@ def test_a_claim_whose_commit_seemed_to_fail_runs_once(start, clock, monkeypatch
         monkeypatch.undo()
         raise StoreError("the connection was dropped")
 
-    monkeypatch.setattr(Visit, "__init__", lose_the_answer)
+    monkeypatch.setattr(ClaimCycle, "commit", lose_the_answer)
     clock.advance("90 seconds")
     assert minutes(slots) == [0, 1]
 
@@ -133,7 +133,7 @@ def test_an_overdue_lease_starts_no_batch_until_it_is_renewed(start, clock, monk
     assert handle.wait(10).state == "succeeded"
 
 
-@pytest.mark.parametrize("name", ["Dispatcher", "Watcher", "Keeper", "Janitor"])
+@pytest.mark.parametrize("name", ["Dispatcher", "Watcher", "Heartbeat", "Janitor"])
 def test_a_framework_actor_that_dies_is_restarted(start, clock, monkeypatch, name):
     slots = []
     scheduler = start(recorder(slots, Interval("1 minute"), takes=10))

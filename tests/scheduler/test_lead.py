@@ -1,32 +1,24 @@
-"""A claim is made ready just before its slot. Here that head start is long enough to observe."""
+"""On the real clock."""
 
 import queue
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
+
+import pytest
 
 from batchjobs import Interval, current_run, job
-from batchjobs.clock import Clock
 
 
-class Eager(Clock):
-    lead = timedelta(milliseconds=80)
-
-    def __init__(self):
-        self.waits = 0
-
-    def reach(self, instant):
-        self.waits += instant > self.now()
-        super().reach(instant)
-
-
+@pytest.mark.parametrize("store_url", ["sqlite"], indirect=True)
 def test_nothing_is_seen_or_started_before_its_slot(start):
-    clock, starts, early = Eager(), queue.Queue(), []
+    starts, early = queue.Queue(), []
 
     def tick():
-        starts.put(clock.now() - current_run().scheduled_at)
+        starts.put(datetime.now(UTC) - current_run().scheduled_at)
 
-    scheduler = start(job(tick, schedule=Interval("100ms")), init={"clock": clock})
-    while starts.qsize() < 4 or not clock.waits:
-        early += [run for run in scheduler.runs("tick", 1) if run.scheduled_at > clock.now()]
+    scheduler = start(job(tick, schedule=Interval("100ms")), init={"clock": None})
+    while starts.qsize() < 4:
+        runs = scheduler.runs("tick", 1)
+        early += [run for run in runs if run.scheduled_at > datetime.now(UTC)]
     scheduler.shutdown()
     assert early == []
     assert min(starts.queue) >= timedelta(0)

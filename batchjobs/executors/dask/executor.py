@@ -9,14 +9,20 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from batchjobs.errors import JobError, SettingsError, missing_extra
+from batchjobs.errors import (
+    JobError,
+    SettingsError,
+    UnreachableError,
+    WorkerLostError,
+    missing_extra,
+)
 from batchjobs.executors import sending
 from batchjobs.executors.dask import rooms
 from batchjobs.executors.dask.link import Link
 from batchjobs.executors.dask.pickling import dumps
-from batchjobs.jobs.guest import Invitation, Reply, Request
-from batchjobs.jobs.ports import UnreachableError, WorkerLostError
+from batchjobs.executors.guest import Invitation, Request
 from batchjobs.model.records import dice
+from batchjobs.runs.steps import Reply
 
 _STOP_POLL = 0.05
 

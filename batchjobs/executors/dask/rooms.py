@@ -9,14 +9,16 @@ import threading
 from collections import deque
 from collections.abc import Awaitable
 from concurrent.futures import Future
+from contextvars import Context
 from typing import Any
 
 from batchjobs import forks
 from batchjobs.executors.dask.pickling import dumps
 from batchjobs.executors.event_loop import EventLoop, Task
+from batchjobs.executors.guest import Guest, Request, refusal
 from batchjobs.executors.sending import Bindings
-from batchjobs.jobs.guest import Guest, Reply, Request, refusal
 from batchjobs.model.failure import Failure
+from batchjobs.runs.steps import Reply
 
 Opening = tuple[bytes, str, bytes]
 """The invitation, an id of the scheduler that sends it, and that scheduler's bindings."""
@@ -76,7 +78,7 @@ def _room(room_id: str, call: int) -> "_Room | None":
 
 
 class _Room:
-    """It is its guest's `Surroundings`."""
+    """It is its guest's `Process`."""
 
     dumps = staticmethod(dumps)
 
@@ -150,9 +152,9 @@ class _Room:
             shared = _shared_bindings(self._owner)
         return shared.get(self._bindings)
 
-    def run_coroutine(self, awaitable: Awaitable[Any]) -> Any:
+    def run_coroutine(self, awaitable: Awaitable[Any], variables: Context) -> Any:
         with self._news:
-            task = self._task = _loop.schedule(awaitable)
+            task = self._task = _loop.schedule(awaitable, variables)
             self._cancel_if_asked()
         try:
             return task.result()

@@ -50,6 +50,7 @@ _PROBLEMS = select(nodes.c.id, nodes.c.problems).where(*matching(nodes, "app"))
 _PEERS = select(
     nodes.c.id, nodes.c.expires_at < DatabaseNow(), *nodes.c["revision", "datacenter", "joined"]
 ).where(*matching(nodes, "app"))
+_MEMBERS = select(nodes.c.id).where(*matching(nodes, "app"))
 _OFFERS = select(nodes.c.id, nodes.c.jobs).where(*matching(nodes, "app"))
 _REMOVE = delete(nodes).where(*matching(nodes, "app", "id"))
 _REMOVE_TRIGGERS = delete(own_triggers).where(*matching(own_triggers, "app", "node"))
@@ -104,6 +105,11 @@ def _liveness(tx: Transaction, node: str, expired: bool) -> Liveness:
 
 def alive(tx: Transaction, backend: Backend) -> list[Peer]:
     return [peer for peer in peers(tx) if peer.liveness is Liveness.ALIVE]
+
+
+def members(tx: Transaction) -> set[str]:
+    """The nodes that have neither left nor been given up."""
+    return {node for (node,) in tx.rows(_MEMBERS)}
 
 
 def offers(tx: Transaction) -> dict[str, dict[str, bool]]:

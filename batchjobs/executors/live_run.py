@@ -1,0 +1,233 @@
+"""A run while it is on this node: its state machine, and the workers that drive it."""
+
+import copy
+import functools
+import threading
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple, Protocol
+
+from batchjobs.clock import Clock
+from batchjobs.executors.places import MAX_HUNG, Places
+from batchjobs.executors.remote_actor import Executor
+from batchjobs.executors.worker import CallInFlight, Worker
+from batchjobs.jobs.definition import JobDefinition
+from batchjobs.model.failure import Failure
+from batchjobs.model.info import RunState
+from batchjobs.model.plans import Checkpoint
+from batchjobs.model.reasons import Reason, Stop
+from batchjobs.model.records import RunRecord
+from batchjobs.runs.lane import Lane
+from batchjobs.runs.lifecycle import life_of
+from batchjobs.runs.run import Run
+from batchjobs.runs.steps import Ledger, Notice, Place, Reply
+from batchjobs.settings import JobSettings
+from batchjobs.settings.masking import Secrets
+
+
+class Host(Protocol):
+    """The node that a run is on."""
+
+    clock: Clock
+    places: Places
+
+    def spawn(self, work: Callable[[], None]) -> None:
+        """Call `work` on a thread of its own."""
+
+    def settings_of(self, record: RunRecord) -> JobSettings | None:
+        """The newest."""
+
+    def obstacle(self, record: RunRecord) -> str | None:
+        """Why no batch may start just now, such as an overdue lease."""
+
+    def redact(self, text: str) -> str: ...
+    def report(self, record: RunRecord, notice: Notice) -> None: ...
+    def deadlines_moved(self) -> None: ...
+    def run_left(self, run: "LiveRun") -> None: ...
+
+
+class Ending(NamedTuple):
+    outcome: Stop
+    checkpoint: Checkpoint
+    """With whatever its workers could not write."""
+
+
+class LiveRun:
+    """Thread safe. Whatever changes `state` holds `lock`, which is never held across I/O."""
+
+    def __init__(
+        self,
+        record: RunRecord,
+        job: JobDefinition,
+        settings: JobSettings,
+        host: Host,
+        ledger: Ledger,
+        trigger_data: Mapping[str, Any],
+    ) -> None:
+        """The record becomes its own."""
+        self.record, self.ledger, self.places, self._host = record, ledger, host.places, host
+        self.lock = threading.Lock()
+        self.executor_name = settings.executor
+        self._given = _Given(record, job, host, trigger_data, settings.executor)
+        self.state = Run(
+            record, job, settings, host.clock, self._given.obstacle, self._given.redact
+        )
+        self.workers: list[Worker] = []
+        self.ending: Ending | None = None
+        self._ordered_hold: str | None = None
+
+    @property
+    def executor(self) -> Executor:
+        return self.places.executors[self.executor_name]
+
+    @functools.cached_property
+    def data(self) -> Mapping[str, Any]:
+        merged = {**self.state.settings.data, **self._given.trigger_data, **self.record.data}
+        return MappingProxyType(copy.deepcopy(merged))
+
+    # Orders
+
+    def start(self) -> None:
+        with self.lock:
+            worker = self._new_lane()
+        self._spawn(worker)
+        self.deadlines_moved()
+
+    def request_stop(self, stop: Stop) -> None:
+        with self.lock:
+            self.state.request_stop(stop)
+            self._wake_all()
+
+    def hold(self, reason: str | None) -> None:
+        self._ordered_hold = reason
+        self.follow_settings()
+
+    def follow_settings(self) -> None:
+        """It reads them itself, so that an order made on older ones cannot undo a kill switch."""
+        with self.lock:
+            state = self.state
+            settings = self._host.settings_of(self.record) or state.settings
+            hold = self._ordered_hold or (None if settings.do_process else Reason.SWITCHED_OFF)
+            if settings is state.settings and hold == state.hold:
+                return
+            state.settings, state.hold = settings, hold
+            self._wake_all()
+        self.add_lanes()
+        self.deadlines_moved()
+
+    def expire(self, worker: Worker, call: CallInFlight, why: str) -> None:
+        """Time a call out. What can be cancelled is; at a second try, or else, it is abandoned."""
+        with self.lock:
+            if worker.call is not call or worker.is_abandoned:
+                return
+            pending = call.pending if call.overrun is None else None
+            call.overrun = call.overrun or Failure.of(call.hook, TimeoutError(why), str)
+            if pending is not None:
+                call.started = self.state.clock.uptime()
+            else:
+                self._abandon(worker)
+                self.workers.append(heir := Worker(self, worker.lane, worker.program))
+        if pending is not None:
+            pending.cancel()
+        else:
+            worker.let_go()
+            self._spawn(heir, Reply(call.overrun, lost=list(Place)))
+
+    def abandon(self) -> None:
+        """End the run now, without the workers that are still in it."""
+        with self.lock:
+            workers = list(self.workers)
+            for worker in workers:
+                self._abandon(worker)
+        self._end_if_deserted()
+        for worker in workers:
+            worker.let_go()
+
+    # For its workers
+
+    def add_lanes(self) -> None:
+        while True:
+            with self.lock:
+                if not (self.workers and self.state.new_lane_is_due()):
+                    return
+                self.state.lanes += 1
+                self.state.taking += 1
+                worker = self._new_lane()
+            self._spawn(worker)
+
+    def report(self, notice: Notice) -> None:
+        self._host.report(self.record, notice)
+
+    def deadlines_moved(self) -> None:
+        settings = self.state.settings
+        if settings.process_timeout or settings.fetch_timeout or settings.run_timeout:
+            self._host.deadlines_moved()
+
+    def leave(self, worker: Worker) -> None:
+        with self.lock:
+            if worker.is_abandoned:
+                return self.places.count_hung(self.record.job, -1)
+            self.workers.remove(worker)
+        return self._end_if_deserted()
+
+    def _new_lane(self) -> Worker:
+        lane = Lane(self.state)
+        self.workers.append(worker := Worker(self, lane, life_of(lane)))
+        return worker
+
+    def _spawn(self, worker: Worker, event: Reply | None = None) -> None:
+        try:
+            self._host.spawn(lambda: worker.drive(event))
+        except RuntimeError as error:  # the machine has no thread to give
+            self.request_stop(Stop(RunState.FAILED, f"its actor could not start: {error}"))
+            self.leave(worker)
+            worker.signal.close()
+
+    def _abandon(self, worker: Worker) -> None:
+        worker.is_abandoned = True
+        self.workers.remove(worker)
+        self.places.count_hung(self.record.job, +1)
+
+    def _wake_all(self) -> None:
+        for worker in self.workers:
+            worker.signal.set()
+
+    def _end_if_deserted(self) -> None:
+        with self.lock:
+            if self.workers or self.ending is not None:
+                return
+            self.ending = Ending(self.state.conclude(), self.state.checkpoint())
+        self._host.run_left(self)
+
+
+class _Given:
+    """What the state machine asks of the node. It is apart, so that the two make no cycle."""
+
+    def __init__(
+        self,
+        record: RunRecord,
+        job: JobDefinition,
+        host: Host,
+        data: Mapping[str, Any],
+        executor: str,
+    ) -> None:
+        self._record, self._job, self._host, self.trigger_data = record, job, host, data
+        self._executor = host.places.executors.get(executor)
+
+    def obstacle(self) -> str | None:
+        hung = self._host.places.hung
+        return (
+            self._host.obstacle(self._record)
+            or (Reason.THREADS_HANG if hung and hung[self._record.job] >= MAX_HUNG else None)
+            or (self._executor.obstacle() if self._executor else None)
+        )
+
+    def redact(self, text: str) -> str:
+        return self._secrets.redact(self._host.redact(text))
+
+    @functools.cached_property
+    def _secrets(self) -> Secrets:
+        """Data that is given at run time is in no settings, so its secrets are found here."""
+        secrets = Secrets()
+        secrets.find([self.trigger_data, self._record.data, self._job.arguments])
+        return secrets

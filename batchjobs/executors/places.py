@@ -1,0 +1,45 @@
+"""The places that a node has for actors to run in."""
+
+import asyncio
+import threading
+from collections import Counter
+from collections.abc import Callable
+
+from batchjobs.executors.dask.executor import Dask
+from batchjobs.executors.event_loop import EventLoop
+from batchjobs.executors.processes.pool import Processes
+from batchjobs.executors.remote_actor import Executor
+from batchjobs.executors.sending import Bindings
+from batchjobs.executors.threads import ThreadPool
+
+MAX_HUNG = 8
+
+
+class Places:
+    def __init__(
+        self,
+        bindings: Bindings,
+        loop: asyncio.AbstractEventLoop | None,
+        dask_address: str | None,
+        warn: Callable[[str], None],
+    ) -> None:
+        self.bindings = bindings.value
+        self.threads = ThreadPool("batchjobs-worker")
+        self.loop = EventLoop(loop, "batchjobs-loop")
+        self.executors: dict[str, Executor] = {
+            "process": Processes(bindings),
+            "dask": Dask(bindings, dask_address, warn),
+        }
+        self.hung: Counter[str] = Counter()
+        """Each job's threads that were abandoned and are still in user code. Never altered."""
+        self._lock = threading.Lock()
+
+    def count_hung(self, job: str, change: int) -> None:
+        with self._lock:
+            self.hung = self.hung + Counter({job: change})
+
+    def close(self) -> None:
+        for executor in self.executors.values():
+            executor.close()
+        self.threads.close()
+        self.loop.close()

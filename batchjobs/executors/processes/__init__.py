@@ -1,0 +1,1 @@
+"""`executor = "process"`: spawned worker processes, each hosting one actor at a time."""

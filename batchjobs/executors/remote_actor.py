@@ -1,0 +1,96 @@
+"""The node's end of an actor in another process."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Protocol
+
+from batchjobs.errors import UnreachableError, UnsendableError
+from batchjobs.executors.guest import Invitation, Request
+from batchjobs.jobs.result import BatchResult
+from batchjobs.model.failure import Failure
+from batchjobs.model.plans import Progress
+from batchjobs.runs.run import Run
+from batchjobs.runs.steps import Call, Place, Reply
+from batchjobs.settings.masking import texts_with_secrets
+
+
+class Pending(Protocol):
+    """A call that runs elsewhere and can really be cancelled."""
+
+    def result(self) -> Any: ...
+    def cancel(self) -> None: ...
+
+
+class Channel(Protocol):
+    """The way to one actor in another process. Only one call is in flight at a time."""
+
+    @property
+    def is_open(self) -> bool:
+        """False once the actor is lost."""
+
+    def call(self, request: Request, should_stop: Callable[[], bool]) -> Pending:
+        """The result is a Reply. While it waits, it passes `should_stop` on to the actor."""
+
+    def close(self) -> None: ...
+
+
+class Executor(Protocol):
+    """A place other than this process for actors to run in."""
+
+    @property
+    def trouble(self) -> str | None:
+        """An obstacle that is a fault, for `health()`."""
+
+    def check(self, key: str, job: Any, settings: Any, batches: Iterable[Any] = ()) -> None:
+        """Raise UnsendableError if any of these, or the bindings, could not be sent."""
+
+    def obstacle(self) -> str | None:
+        """Why no call can be made just now. It must not block."""
+
+    def open(self, invitation: Invitation) -> Channel:
+        """It must not block or raise: the work is left to the first call."""
+
+    def tidy(self) -> None:
+        """Let go of what has long been idle."""
+
+    def close(self) -> None: ...
+
+
+class Caller(Protocol):
+    def should_stop(self) -> bool: ...
+    def wait_for(self, pending: Pending) -> Any: ...
+
+
+class RemoteActor:
+    def __init__(self, executor: Executor, run: Run, data: Mapping[str, Any]) -> None:
+        record = dataclasses.replace(run.record, progress=Progress())
+        self._channel = executor.open(Invitation(run.job.source, record, dict(data)))
+        self.close = self._channel.close
+        self._run, self._data = run, data
+        self._settings_sent: object = None
+
+    def answer(self, call: Call, attempt: int, batch_id: str, settings: Any, by: Caller) -> Reply:
+        run, news = self._run, None if settings is self._settings_sent else settings
+        known = [news, self._data, run.job.arguments]
+        secrets = texts_with_secrets(known, run.redact) if news else ()
+        try:
+            request = Request(call.hook, call.arguments(), attempt, batch_id, news, secrets)
+            reply: Reply = by.wait_for(self._channel.call(request, by.should_stop))
+        except BaseException as error:
+            if isinstance(error, UnreachableError | UnsendableError):
+                self.close()
+            reply = Reply(Failure.of(call.hook, error, run.redact))
+        else:
+            self._settings_sent, reply = settings, reply._replace(outcome=self._read(reply.outcome))
+            if reply.counts:
+                run.pulse.beat()
+        return reply if self._channel.is_open else reply._replace(lost=[Place.WORKER])
+
+    def _read(self, outcome: Any) -> Any:
+        if isinstance(outcome, Failure):
+            redact, trace = self._run.redact, outcome.traceback
+            return Failure(
+                outcome.hook, outcome.error, redact(outcome.summary), trace and redact(trace)
+            )
+        # Of any other value only the name of its type came back, which is all that is reported.
+        return outcome if isinstance(outcome, BatchResult | None) else type(outcome, (), {})()

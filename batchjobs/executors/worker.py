@@ -1,0 +1,188 @@
+"""The thread that drives one lane of a run: it takes each step, and says what came of it."""
+
+import contextvars
+import threading
+from collections.abc import Awaitable, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, Protocol
+
+from batchjobs.clock import Uptime
+from batchjobs.executors.local_actor import LocalActor
+from batchjobs.executors.places import Places
+from batchjobs.executors.remote_actor import Executor, Pending, RemoteActor
+from batchjobs.model.failure import Failure
+from batchjobs.model.info import Activity
+from batchjobs.model.reasons import SHUTDOWN
+from batchjobs.runs import steps
+from batchjobs.runs.lane import MAIL, Lane
+from batchjobs.runs.steps import Call, Ledger, Notice, Place, Reply, Step, Steps
+
+
+class Crew(Protocol):
+    """The run's workers together."""
+
+    lock: threading.Lock
+    places: Places
+    ledger: Ledger
+
+    @property
+    def executor(self) -> Executor: ...
+    @property
+    def data(self) -> Mapping[str, Any]: ...
+    def report(self, notice: Notice) -> None: ...
+    def deadlines_moved(self) -> None: ...
+    def add_lanes(self) -> None: ...
+    def leave(self, worker: "Worker") -> None: ...
+
+
+@dataclass(slots=True, eq=False)
+class CallInFlight:
+    hook: str
+    started: Uptime
+    pending: Pending | None = None
+    overrun: Failure | None = None
+    """Set once it has timed out."""
+
+
+class Worker:
+    """If its thread hangs it is abandoned, and another goes on with the lane where it stood."""
+
+    def __init__(self, crew: Crew, lane: Lane, program: Steps[None]) -> None:
+        self.lane, self.program = lane, program
+        self._crew, self._run = crew, lane.run
+        self.signal = lane.run.clock.signal()
+        self.redact, self.note_progress = lane.run.redact, lane.run.pulse.beat
+        lane.wake = self.signal.set
+        self.call: CallInFlight | None = None
+        self.is_abandoned = False
+        self._local: LocalActor | None = None
+        self._remote: RemoteActor | None = None
+
+    def drive(self, event: Any = None) -> None:
+        lock, program, uptime = self._crew.lock, self.program, self._run.clock.uptime
+        error: BaseException | None = None
+        try:
+            while True:
+                with lock:
+                    if self.is_abandoned:
+                        return
+                    if self.call is not None and self.call.overrun is not None:
+                        event = event._replace(outcome=self.call.overrun)
+                    self.call = self.signal.call = None
+                    step = program.send(event) if error is None else program.throw(error)
+                    event = error = None
+                    if type(step) is Call:
+                        started = uptime() - step.spent if step.spent else uptime()
+                        self.call = self.signal.call = CallInFlight(step.hook, started)
+                        about = self.lane.attempt, self.lane.batch_id, self._run.settings
+                try:
+                    event = self._call(step, about) if type(step) is Call else self._take(step)
+                except Exception as raised:
+                    error = raised
+        except StopIteration:
+            pass
+        finally:
+            self._dismiss(Place.WORKER)
+            self._dismiss(Place.NODE)
+            self._crew.leave(self)
+            self.signal.close()
+
+    def _call(self, call: Call, about: tuple[int, str, Any]) -> Reply:
+        if call.hook == "on_start":
+            self._dismiss(call.place)
+            if call.place is Place.NODE:
+                self._local = LocalActor(self._run.job.source, self._run.record, self)
+            else:
+                self._remote = RemoteActor(self._crew.executor, self._run, self.data)
+        elif call.spent:
+            self._crew.deadlines_moved()
+        if call.place is Place.WORKER:
+            assert self._remote is not None
+            return self._remote.answer(call, *about, self)
+        assert self._local is not None
+        if call.hook == MAIL:
+            return self._local.answer_mail()
+        return self._local.answer(call, *about, self.lane.notice_mail)
+
+    def _take(self, step: Step) -> Any:
+        match step:
+            case steps.Pause(until, poll):
+                self.signal.wait(until, poll=poll)
+            case steps.UseStore(use):
+                return use(self._crew.ledger)
+            case steps.Inspect(look):
+                return look(self._local and self._local.actor)
+            case steps.CheckSendable(batches):
+                run = self._run
+                self._crew.executor.check(run.record.key, run.job.source, run.settings, batches)
+            case steps.AddLanes():
+                self._crew.add_lanes()
+            case steps.Dismiss(place):
+                self._dismiss(place)
+            case steps.HoldEnded():
+                self._crew.deadlines_moved()
+            case steps.AttemptFailed() | steps.Advice():
+                self._crew.report(step)
+        return None
+
+    def _dismiss(self, place: Place) -> None:
+        if place is Place.NODE and self._local is not None:
+            self._local.close()
+            self._local = None
+        elif place is Place.WORKER and self._remote is not None:
+            self._remote.close()
+            self._remote = None
+
+    def let_go(self) -> None:
+        """Once it has been abandoned. Whatever its thread does later is ignored."""
+        if (call := self.call) is not None and call.pending is not None:
+            call.pending.cancel()
+        if (actor := self._local) is not None:
+            actor.unregister()
+        self.signal.set()
+        self.signal.close()
+
+    def activity(self) -> Activity:
+        call, lane = self.call, self.lane
+        waiting = "on hold" if lane.is_held else "pausing" if lane.is_pacing else None
+        return Activity(
+            run_id=self._run.record.id,
+            doing=call.hook if call else waiting or "recording",
+            batch_id=lane.batch_id if lane.batch else None,
+            attempt=lane.attempt,
+        )
+
+    # What its actors are given
+
+    @property
+    def data(self) -> Mapping[str, Any]:
+        return self._crew.data
+
+    def bindings(self) -> Any:
+        return self._crew.places.bindings
+
+    def run_coroutine(self, awaitable: Awaitable[Any], variables: contextvars.Context) -> Any:
+        return self.wait_for(self._crew.places.loop.schedule(awaitable, variables))
+
+    def wait_for(self, pending: Pending) -> Any:
+        assert self.call is not None
+        self.call.pending = pending
+        if self.is_abandoned:
+            pending.cancel()
+        return pending.result()
+
+    def should_stop(self) -> bool:
+        call, run = self.call, self._run
+        is_last_chance = self.lane.is_closing and run.stop is SHUTDOWN
+        is_given_up = self.is_abandoned or bool(call and call.overrun)
+        return is_given_up or (run.is_stopping and not is_last_chance)
+
+    def wait_for_stop(self, seconds: float) -> bool:
+        clock = self._run.clock
+        until = clock.uptime() + timedelta(seconds=seconds)
+        while clock.uptime() < until:
+            if self.should_stop():
+                return True
+            self.signal.wait(until)
+        return not seconds and self.should_stop()

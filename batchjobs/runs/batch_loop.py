@@ -1,0 +1,114 @@
+"""One lane's way through a plan: take a batch, process it, commit it, settle it."""
+
+import json
+import reprlib
+from typing import Any
+
+from batchjobs.model.failure import storable
+from batchjobs.model.plans import BatchState, PlannedBatch, Verdict
+from batchjobs.runs.actor_state import has_own_attributes
+from batchjobs.runs.batch_tasks import Committing, Processing
+from batchjobs.runs.fetch import load_chunk
+from batchjobs.runs.lane import Lane
+from batchjobs.runs.plan import Plan
+from batchjobs.runs.retrying import End, carry_out
+from batchjobs.runs.steps import AddLanes, Inspect, Place, Steps
+
+_LONGEST_SHOWN = 1_000_000
+
+
+class BatchLoop:
+    def __init__(self, lane: Lane, plan: Plan) -> None:
+        self._lane, self._run, self._plan = lane, lane.run, plan
+        self._processing, self._committing = Processing(lane, plan), Committing(lane, plan)
+        self._commits = "commit_batch" in lane.run.job.own_hooks
+
+    def steps(self) -> Steps[None]:
+        lane, run, plan, processing = self._lane, self._run, self._plan, self._processing
+        while not processing.is_surplus:
+            while self._lacks_batches() or (run.store_line and plan.is_at_end):
+                yield from lane.in_turn(self._lacks_batches, self._load)
+            if (batch := plan.take()) is None:
+                break
+            lane.batch = processing.batch = batch
+            if run.taking < run.settings.concurrency and run.new_lane_is_due():
+                yield AddLanes()
+            processing.actor, processing.was_refused = None, False
+            while batch.verdict is None or not (yield from self._settle(batch)):
+                end = yield from carry_out(processing)
+                if end is End.LATER:
+                    break
+                if end is End.GIVEN_UP:
+                    self._give_up(batch, blocks=not processing.was_refused)
+                elif self._commits and (yield from self._may_lie_on_actor()):
+                    batch.verdict = Verdict.ON_ACTOR
+                else:
+                    batch.verdict = Verdict.SUCCESS
+            lane.batch = None
+        # In the same step as the last look at the plan, so that no batch is given back to nobody.
+        run.taking -= 1
+        if not plan.remaining:
+            run.note_complete()
+
+    def _lacks_batches(self) -> bool:
+        plan = self._plan
+        return plan.lacks_chunk() or (
+            plan.is_at_end and plan.lacks_setbacks(self._run.stopwatch.steady_now())
+        )
+
+    def _load(self) -> Steps[None]:
+        lane, plan, progress = self._lane, self._plan, self._run.progress
+        if plan.lacks_chunk():
+            return (yield from load_chunk(lane, plan, progress.cursor))
+        in_hand, journal = plan.forget_setbacks(), self._run.journal
+        if not journal.has_written(journal.version):
+            yield from lane.write()
+        limit = progress.page + len(in_hand)
+        rows = yield from lane.use_store(lambda s: s.setbacks(plan.id, BatchState.WAITING, limit))
+        return plan.load_setbacks(row for row in rows if row.index not in in_hand)
+
+    def _may_lie_on_actor(self) -> Steps[bool]:
+        if self._run.place is Place.WORKER or Place.NODE not in self._lane.actors:
+            return True
+        return (yield Inspect(has_own_attributes))  # type: ignore[no-any-return]
+
+    def _give_up(self, batch: PlannedBatch, *, blocks: bool = True) -> None:
+        batch.verdict = Verdict.DROP
+        if blocks and self._run.settings.on_failure == "block":
+            self._run.fail(f"batch {batch.id} used up its attempts: {batch.error}")
+
+    def _settle(self, batch: PlannedBatch) -> Steps[bool]:
+        """False if it must be processed again first."""
+        run, plan, committing = self._run, self._plan, self._committing
+        if self._commits:
+            committing.batch, committing.actor = batch, self._processing.actor
+            if (end := (yield from carry_out(committing))) is End.LATER:
+                batch.verdict = None
+                return False
+            if end is End.GIVEN_UP:
+                self._give_up(batch)
+        if batch.verdict is Verdict.DROP:
+            yield from self._drop(batch)
+        else:
+            plan.succeed(batch)
+        run.pulse.beat()
+        if not run.must_finish:  # progress that a crash would not undo
+            run.progress.crashes = 2 if run.is_suspect else 0
+        return True
+
+    def _drop(self, batch: PlannedBatch) -> Steps[None]:
+        run, value = self._run, self._plan.in_memory.get(batch.index)
+        if not batch.text:
+            shown = run.redact((yield Inspect(lambda _: _repr(value))))
+            batch.text = json.dumps(storable(shown, _LONGEST_SHOWN))
+        self._plan.drop(batch)
+        dropped, limit = run.progress.dropped, run.settings.max_dropped
+        if limit is not None and dropped >= limit:
+            run.fail(f"max-dropped was reached with {dropped} dropped; the last: {batch.error}")
+
+
+def _repr(value: Any) -> str:
+    try:
+        return repr(value)
+    except Exception:
+        return reprlib.repr(value)  # which names whatever part has a broken __repr__

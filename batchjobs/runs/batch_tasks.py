@@ -1,0 +1,219 @@
+"""The two things that are attempted for a batch: processing it, and committing it."""
+
+import os
+from datetime import timedelta
+from typing import Any
+
+from batchjobs.clock import Uptime
+from batchjobs.jobs.codec import NotStorableError
+from batchjobs.jobs.result import SUCCESS, WHOLE_BATCH, BatchResult
+from batchjobs.model.failure import Failure, storable
+from batchjobs.model.plans import BatchState, PlannedBatch, Verdict
+from batchjobs.runs.fetch import not_resumable
+from batchjobs.runs.lane import Lane
+from batchjobs.runs.pacing import backoff
+from batchjobs.runs.plan import Plan
+from batchjobs.runs.retrying import RETRY, Attempt, Task
+from batchjobs.runs.steps import Call, Inspect, Place, Reply, Steps
+
+_DIED = "the process died during this attempt"
+
+
+class _MisfitError(Exception):
+    """A stored batch cannot be read as it was written."""
+
+
+class _BatchTask(Task):
+    if_given_up = "the batch is dropped"
+    batch: PlannedBatch
+    """The one in hand."""
+
+    def __init__(self, lane: Lane, plan: Plan) -> None:
+        super().__init__(lane, lane.run.place)
+        self._plan, self._codec = plan, lane.run.job.codec
+
+    def ready_at(self) -> Uptime | None:
+        if (failed_at := self.batch.failed_at) is None:
+            return None
+        due = self.run.stopwatch.uptime_at(failed_at + self._delay())
+        return due if due > self.run.clock.uptime() else None
+
+    def _delay(self) -> timedelta:
+        batch = self.batch
+        if batch.after is not None:
+            return batch.after
+        return backoff(self.run.settings, batch.commit_attempts or batch.attempts, batch.id)
+
+    def _retry(self, after: timedelta | None, state: BatchState) -> None:
+        batch = self.batch
+        batch.failed_at, batch.after = self.run.stopwatch.steady_now(), after
+        batch.due = batch.failed_at + self._delay()
+        self._plan.set_back(batch, state)
+
+    def _value(self) -> tuple[Any]:
+        """Decoded anew for each call, so that a failed attempt cannot alter the next."""
+        batch, plan = self.batch, self._plan
+        if batch.index in plan.in_memory:
+            return (plan.in_memory[batch.index],)
+        try:
+            if plan.is_inherited:
+                return (self._codec.decode_exactly(batch.text, batch.mark),)
+            return (self._codec.decode(batch.text),)
+        except Exception as error:
+            raise _MisfitError(Failure.of("decode", error, self.run.redact).summary) from None
+
+    def _failure_in(self, reply: Reply) -> Failure | None:
+        if not isinstance(failure := reply.outcome, Failure):
+            return None
+        if isinstance(failure.error, _MisfitError):
+            self.lane.fail_run(
+                f"batch {self.batch.id} no longer fits the job's batch type. The plan is kept: "
+                f"deploy a type that reads it, then retry the run. {failure.error}"
+            )
+        return failure
+
+
+class Processing(_BatchTask):
+    if_retried = "the batch will be retried"
+    _processed_at: Uptime | None = None
+    is_surplus = False
+    """The lane has given its batch back, as `concurrency` was lowered."""
+    was_refused = False
+    """The job dropped the batch itself."""
+    actor: object = None
+    """The one that made the last attempt."""
+
+    def used(self) -> int:
+        return self.batch.attempts
+
+    def ready_at(self) -> Uptime | None:
+        settings, limiter, due = self.run.settings, self.run.rate_limiter, super().ready_at()
+        if settings.batch_interval and self._processed_at is not None:
+            rested = self._processed_at + settings.batch_interval
+            if rested > (due or self.run.clock.uptime()):
+                due = rested
+        if settings.rate_limit is None or due is not None:
+            limiter.leave(self.lane)
+            return due
+        return limiter.try_pass(self.lane, self.run.clock.uptime(), settings.rate_limit.per_second)
+
+    def withdraws(self) -> bool:
+        run = self.run
+        self.is_surplus = run.taking > run.settings.concurrency and run.taking > run.wanted_lanes()
+        if self.is_surplus:
+            self._plan.give_back(self.batch)
+        return self.is_surplus
+
+    def keep(self, failed: int | None = None) -> None:
+        as_failed = {"attempts": failed, "error": _DIED} if failed else {}
+        self._plan.set_back(self.batch, BatchState.IN_PLACE, **as_failed)
+
+    def attempt(self) -> Steps[Attempt]:
+        self.actor = self.lane.actors.get(self.place)
+        reply = yield from self.lane.call(Call(self.place, "process_batch", self._value))
+        self._processed_at, outcome = self.run.clock.uptime(), reply.outcome
+        if outcome is None:
+            return None if reply.saw_stop else SUCCESS, None
+        if failure := self._failure_in(reply):
+            return (yield from self._recover(failure)), failure
+        return self._checked(outcome, "process_batch", SUCCESS), None
+
+    def _recover(self, failure: Failure) -> Steps[BatchResult]:
+        if "batch_recover" not in self.run.job.own_hooks:
+            return RETRY
+        yield from self.lane.start_actor(self.place)
+        self.actor = self.lane.actors.get(self.place)
+        call = Call(self.place, "batch_recover", lambda: (*self._value(), failure.error))
+        outcome = (yield from self.lane.call(call)).outcome
+        if isinstance(outcome, Failure) and outcome.error is not failure.error:
+            yield self.lane.report(outcome, "taken as retry()")
+        if outcome is None or isinstance(outcome, Failure):
+            return RETRY
+        return self._checked(outcome, "batch_recover", BatchResult.drop())
+
+    def _checked(self, outcome: Any, hook: str, instead: BatchResult) -> BatchResult:
+        if isinstance(outcome, BatchResult):
+            return outcome
+        self.run.fail(f"{hook} must return None or a BatchResult, not {type(outcome).__name__}")
+        return instead
+
+    def set_back(self, result: BatchResult, failure: Failure | None, again: bool) -> Steps[bool]:
+        batch, run = self.batch, self.run
+        reason = result.reason and storable(run.redact(result.reason))
+        causes = [cause for cause in (reason, failure and failure.summary) if cause]
+        batch.error = " after ".join(causes) or f"the job returned {result.kind}()"
+        batch.attempts += 1
+        batch.traceback = failure.traceback if failure and not again else None
+        self.was_refused = result.kind == "drop"
+        if result.batch is not WHOLE_BATCH:
+            yield from self._narrow(result.batch)
+        in_place = run.settings.on_failure == "block"
+        if again:
+            self._retry(result.after, BatchState.IN_PLACE if in_place else BatchState.WAITING)
+        return in_place
+
+    def _narrow(self, part: Any) -> Steps[None]:
+        batch, plan, progress = self.batch, self._plan, self.run.progress
+        new_id = f"{batch.id.partition('.')[0]}.{os.urandom(4).hex()}"
+        try:
+            batch.text, batch.mark = yield Inspect(lambda _: self._codec.encode(part))
+        except NotStorableError as error:
+            if isinstance(part, str | timedelta) and progress.resumable:
+                return self.run.fail(
+                    "retry() takes a batch first. For a delay, write retry(after=...)"
+                )
+            plan.in_memory[batch.index], plan.ids_in_memory[batch.index] = part, new_id
+            if progress.resumable:
+                why = f"in retry(), {error}. After a restart the whole batch is retried."
+                yield not_resumable(self.run, why)
+        else:
+            batch.id = new_id
+            progress.note_length(len(batch.text))
+            plan.forget(batch)
+        return None
+
+
+class Committing(_BatchTask):
+    """It withdraws when the batch's work may have gone with an actor, and must be done again."""
+
+    if_retried = "the commit will be retried"
+    is_owed = True
+    actor: object = None
+    """The one that processed the batch."""
+
+    def used(self) -> int:
+        return self.batch.commit_attempts
+
+    def withdraws(self) -> bool:
+        is_gone = self.actor is None or self.lane.actors.get(self.place) is not self.actor
+        return self.batch.verdict is Verdict.ON_ACTOR and is_gone
+
+    def keep(self, failed: int | None = None) -> None:
+        as_failed = {"commit_attempts": failed, "error": _DIED} if failed else {}
+        self._plan.set_back(self.batch, BatchState.IN_PLACE, **as_failed)
+
+    def attempt(self) -> Steps[Attempt]:
+        batch = self.batch
+        result = BatchResult.drop(batch.error) if batch.verdict is Verdict.DROP else SUCCESS
+        reply = yield from self.lane.call(
+            Call(self.place, "commit_batch", lambda: (*self._value(), result))
+        )
+        if failure := self._failure_in(reply):
+            return RETRY, failure
+        if reply.outcome is None and reply.saw_stop:
+            return None, None
+        # The executor may have made the call again, on an actor that knew nothing of the batch.
+        return RETRY if self.place is Place.WORKER and self.withdraws() else SUCCESS, None
+
+    def set_back(self, result: BatchResult, failure: Failure | None, again: bool) -> Steps[bool]:
+        batch = self.batch
+        batch.commit_attempts += 1
+        if again:
+            self._retry(None, BatchState.IN_PLACE)
+        elif failure is None:
+            batch.error = "its actor was lost before each commit"
+        else:
+            batch.error = f"commit_batch failed: {failure.summary}"
+            batch.traceback = failure.traceback
+        yield from ()
+        return True

@@ -1,0 +1,189 @@
+"""Makes a run's plan: the one to resume, an earlier run's rest, or a new one from the fetch."""
+
+from datetime import timedelta
+from typing import Any
+
+from batchjobs.errors import BatchJobsError, UnsendableError
+from batchjobs.jobs.reader import NotBatchesError, Reader
+from batchjobs.jobs.result import SUCCESS
+from batchjobs.model.failure import Failure
+from batchjobs.model.plans import BatchState
+from batchjobs.runs.actor_state import ActorState
+from batchjobs.runs.lane import Lane
+from batchjobs.runs.plan import Plan
+from batchjobs.runs.retrying import RETRY, Attempt, WholeRunTask
+from batchjobs.runs.run import Run
+from batchjobs.runs.spool import Spool
+from batchjobs.runs.steps import Advice, Call, CheckSendable, Halt, Inspect, Place, Steps
+
+_MAX_IN_PLACE = 100_000
+
+
+def open_plan(lane: Lane) -> Steps[Plan]:
+    run, progress = lane.run, lane.run.progress
+    if progress.total is not None and progress.resumable and run.recover != "restart":
+        plan = yield from _resume(lane)
+    else:
+        if progress.total is not None:
+            progress.cursor = progress.succeeded = progress.dropped = 0
+            progress.total, progress.open, progress.counts = None, [], {}
+        plan = (yield from _take_leftovers(lane)) or (yield from _Fetch(lane, Place.NODE).plan())
+    run.must_finish = not progress.resumable or run.recover != "resume"
+    return plan
+
+
+def load_chunk(lane: Lane, plan: Plan, index: int) -> Steps[None]:
+    chunk = yield from lane.use_store(lambda ledger: ledger.chunk_from(plan.id, index))
+    if chunk is None or chunk.first > index:
+        yield from lane.write()  # halts if the run, and so the plan, went to another node
+        raise BatchJobsError(f"Batch {index} of its plan is missing from the store.")
+    plan.chunk = chunk
+
+
+def not_resumable(run: Run, why: str) -> Advice:
+    text = f"{run.record.key} cannot resume where it stopped after a crash or restart: {why}"
+    return Advice("resume", text)
+
+
+def _resume(lane: Lane) -> Steps[Plan]:
+    plan, in_place = Plan(lane.run.progress, lane.run.journal, {}), BatchState.IN_PLACE
+    plan.is_inherited = True
+    first = [*(yield from lane.use_store(lambda s: s.setbacks(plan.id, in_place, _MAX_IN_PLACE)))]
+    for index in sorted(lane.run.progress.open):
+        if plan.lacks(index):
+            yield from load_chunk(lane, plan, index)
+        first.append(plan.batch(index))
+    for batch in sorted(first, key=lambda batch: -batch.index):
+        plan.give_back(batch)
+    plan.suspects = {batch.index for batch in first} if lane.run.is_suspect else set()
+    return plan
+
+
+def _take_leftovers(lane: Lane) -> Steps[Plan | None]:
+    if (earlier := lane.run.record.retry_of) is None:
+        return None
+    spool, start = Spool(lane.run.job.codec), 0
+    while page := (yield from lane.use_store(lambda s: s.leftovers(earlier, start))):  # noqa: B023
+        for batch in page:
+            if spool.add_text(batch.text, batch.mark, batch.id):
+                yield from _write(lane, spool)
+        start = page[-1].index + 1
+    if page is None:
+        return None
+    plan = yield from _seal(lane, spool, [])
+    plan.is_inherited = True
+    return plan
+
+
+class _Fetch(WholeRunTask):
+    hook = "fetch_all_batches"
+
+    def plan(self) -> Steps[Plan]:
+        self._pictured: object = None
+        yield from self.perform()
+        state_left = yield Inspect(lambda _: self._state.changed())
+        if self.lane.actors.get(Place.NODE) is not self._pictured and state_left:
+            self.lane.fail_run(f"its actor was stopped, and {_state_advice(state_left)}")
+        return (yield from _seal(self.lane, self._spool, state_left))
+
+    def delay(self) -> timedelta:
+        return self.run.settings.fetch_retry_delay
+
+    def attempt(self) -> Steps[Attempt]:
+        run, counts, spool = self.run, self.run.progress.counts, Spool(self.run.job.codec)
+        if (actor := self.lane.actors.get(Place.NODE)) is not self._pictured:
+            self._pictured, self._state = actor, (yield Inspect(ActorState))
+
+        def take(batch: Any) -> bool:
+            run.pulse.beat()
+            return spool.add(batch) or run.hold is not None or run.must_end
+
+        self._spool, reader = spool, Reader(take)
+        run.must_finish = True  # a fetch that is cut short would be repeated
+        try:
+            result, failure = yield from self._read(reader)
+        except Halt:
+            if self.lane.actors.get(Place.NODE) is actor:
+                yield from self.lane.call(Call(Place.NODE, self.hook, instead=reader.close))
+            raise
+        finally:
+            run.must_finish = run.recover != "resume"
+        if failure is not None:
+            run.progress.counts = counts  # what it counted is discarded with its batches
+        return result, failure
+
+    def _read(self, reader: Reader) -> Steps[Attempt]:
+        lane, clock, spent = self.lane, self.run.clock, timedelta(0)
+        while True:
+            began, call = clock.uptime(), Call(Place.NODE, self.hook, tuple, reader.read, spent)
+            outcome, _, saw_stop, _ = yield from lane.call(call)
+            spent += clock.uptime() - began
+            if isinstance(outcome, Failure):
+                if isinstance(outcome.error, NotBatchesError):
+                    lane.fail_run(str(outcome.error))
+                return RETRY, outcome
+            if saw_stop:  # it may have returned early
+                raise Halt
+            self._check_size()
+            if reader.is_done:
+                return SUCCESS, None
+            yield from _write(lane, self._spool)
+            yield from lane.proceed()
+
+    def _check_size(self) -> None:
+        """A fetch that never ends would fill the disk, and so stop every job."""
+        if (limit := self.run.settings.max_plan_megabytes) and self._spool.size > limit * 1_000_000:
+            self.lane.fail_run(
+                f"its plan passed max-plan-megabytes, which is {limit:,}. Check that the fetch "
+                "ends, and yield ids in place of whole records, or raise the limit."
+            )
+
+
+def _write(
+    lane: Lane, spool: Spool, *, is_last: bool = False, resumable: bool = False
+) -> Steps[None]:
+    progress, chunk = lane.run.progress, spool.take_chunk()
+    if chunk.texts or is_last:
+        earlier = progress.plan if progress.plan != spool.id else None
+        total = spool.chunk.first + len(spool.in_memory) if is_last else None
+        progress.plan, progress.total, progress.resumable = spool.id, total, resumable
+        progress.note_length(max(map(len, chunk.texts), default=0))
+        yield from lane.save(chunk=chunk if chunk.texts else None, discard=earlier)
+
+
+def _seal(lane: Lane, spool: Spool, state_left: list[str]) -> Steps[Plan]:
+    run, last, why = lane.run, spool.chunk, _why_not_resumable(spool, state_left)
+    if why is not None and run.recover == "resume":
+        if "recover" in run.settings.model_fields_set:
+            lane.fail_run(f'recover is "resume", but the run could not resume: {why}')
+        yield not_resumable(run, why)
+    if run.must_end:
+        raise Halt
+    yield from _write(lane, spool, is_last=True, resumable=why is None)
+    if run.place is Place.WORKER:
+        if state_left:
+            lane.fail_run(f"it cannot run in other processes: {_state_advice(state_left)}")
+        try:
+            yield CheckSendable(spool.in_memory)
+        except UnsendableError as error:
+            lane.fail_run(run.redact(str(error)))
+    plan = Plan(run.progress, run.journal, dict(enumerate(spool.in_memory, spool.chunk.first)))
+    plan.chunk, plan.needs_fetcher = last, bool(state_left)
+    return plan
+
+
+def _why_not_resumable(spool: Spool, state_left: list[str]) -> str | None:
+    if spool.why_in_memory:
+        return (
+            f"{spool.why_in_memory}. Yield ids or other plain data, and declare their type "
+            "as in BatchProcessActor[list[int]]."
+        )
+    return _state_advice(state_left) if state_left else None
+
+
+def _state_advice(state_left: list[str]) -> str:
+    names = ", ".join(f"self.{name}" for name in state_left)
+    return (
+        f"fetch_all_batches changed {names}, which a fresh actor would lack. "
+        "Set that up in on_start, or put it in the batches."
+    )

@@ -1,0 +1,233 @@
+"""What every part of a lane is made of: calling a hook, waiting, and using the store."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any, NoReturn, TypeVar
+
+from batchjobs.clock import Uptime
+from batchjobs.errors import (
+    StoreError,
+    UnreachableError,
+    UnsendableError,
+    WorkerDiedError,
+    WorkerLostError,
+)
+from batchjobs.model.failure import Failure
+from batchjobs.model.plans import Chunk, PlannedBatch
+from batchjobs.model.reasons import LEASE_LOST, SHUTDOWN, Reason
+from batchjobs.runs.run import Run
+from batchjobs.runs.steps import (
+    AttemptFailed,
+    Call,
+    Halt,
+    HoldEnded,
+    Ledger,
+    Pause,
+    Place,
+    Reply,
+    Steps,
+    UseStore,
+)
+
+T = TypeVar("T")
+
+MAIL = "on_receive"
+_OBSTACLE_POLL = 0.05
+_MAX_STORE_BACKOFF = 1.0
+_MAX_LOSSES = 3
+
+
+class Lane:
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.wake: Callable[[], None] = _nothing
+        """Ends its Pause. The driver sets it."""
+        self.has_mail = False
+        self.actors: dict[Place, object] = {}
+        """For each that has started, a token that lasts as long as it does."""
+        self.can_start_actors = True
+        self.batch: PlannedBatch | None = None
+        self.attempt = 1
+        self.is_held = self.is_pacing = False
+        self.is_closing = False
+
+    @property
+    def batch_id(self) -> str:
+        batch, plan = self.batch, self.run.plan
+        if batch is None or plan is None:
+            return self.run.record.id
+        return plan.ids_in_memory.get(batch.index, batch.id)
+
+    def notice_mail(self) -> None:
+        """From any thread."""
+        self.has_mail = True
+        self.wake()
+
+    def fail_run(self, reason: str, traceback: str | None = None) -> NoReturn:
+        self.run.fail(reason, traceback)
+        raise Halt
+
+    def report(self, failure: Failure, consequence: str) -> AttemptFailed:
+        return AttemptFailed(failure, consequence, self.attempt)
+
+    # Hooks
+
+    def start_actor(self, place: Place) -> Steps[None]:
+        if place not in self.actors:
+            reply = yield from self.call(Call(place, "on_start"))
+            if isinstance(failure := reply.outcome, Failure):
+                self.can_start_actors = False
+                yield self.report(failure, "the run fails")
+                self.fail_run(f"{failure.hook} failed: {failure.summary}", failure.traceback)
+
+    def call(self, call: Call) -> Steps[Reply]:
+        """A call that the executor loses is made again, on a new actor and at no cost."""
+        run, losses, is_start = self.run, 0, call.hook == "on_start"
+        while True:
+            if call.place not in self.actors and not is_start:
+                yield from self.start_actor(call.place)
+            reply: Reply = yield call
+            if reply.counts:
+                run.add_counts(reply.counts)
+            if reply.lost:
+                self._lose(reply)
+            if not isinstance(reply.outcome, Failure):
+                if is_start:
+                    self.actors[call.place] = object()
+                if self.has_mail and call.instead is None:
+                    yield from self._answer_mail()
+                return reply
+            error = reply.outcome.error
+            if isinstance(error, UnsendableError):
+                self.fail_run(run.redact(str(error)))
+            if not isinstance(error, UnreachableError) or call.hook == "on_stop":
+                if reply.lost and run.must_end and not self.is_closing and not is_start:
+                    raise Halt
+                return reply
+            losses += isinstance(error, WorkerLostError)
+            # A failed on_start fails the run, so it gets no fewer tries than a batch would.
+            if losses >= max(_MAX_LOSSES, run.settings.retries + 1 if is_start else 0):
+                why = f"{losses} workers in a row were lost during it; the last was {error}"
+                return Reply(Failure.of(call.hook, WorkerDiedError(why), str))
+            yield from self.proceed()
+
+    def _lose(self, reply: Reply) -> None:
+        for place in reply.lost:
+            self.actors.pop(place, None)
+        if (plan := self.run.plan) and plan.needs_fetcher and not self.is_closing:
+            why = reply.outcome.summary if isinstance(reply.outcome, Failure) else "it was stopped"
+            self.run.fail(f"{why}, and a fresh actor would lack what fetch left on that one")
+
+    def _answer_mail(self) -> Steps[None]:
+        self.has_mail = False
+        if Place.NODE in self.actors:
+            reply: Reply = yield Call(Place.NODE, MAIL)
+            self.run.add_counts(reply.counts)
+            if isinstance(reply.outcome, Failure):
+                yield self.report(reply.outcome, "its actor is replaced")
+            if reply.lost:
+                self._lose(reply)
+
+    # Waiting
+
+    def proceed(self, ready_at: Callable[[], Uptime | None] | None = None) -> Steps[None]:
+        """Return once the next call may start, or raise Halt.
+
+        `ready_at` gives the time to wait for, asked anew at each wake-up, or None to go ahead.
+        """
+        run, ours = self.run, self.run.journal.version
+        # Before the look at the lease, which a slow write could outlast.
+        if run.journal.is_overdue(ours, run.settings.checkpoint_interval):
+            yield from self.save(
+                lambda: run.journal.is_overdue(ours, run.settings.checkpoint_interval)
+            )
+        while not run.is_stopping:
+            obstacle, hold_until = run.obstacle(), run.progress.hold_until
+            if run.hold or obstacle:
+                if run.stop is SHUTDOWN:
+                    break
+                # Threads that hang are the job's own doing, so `run-timeout` keeps counting.
+                is_held = bool(run.hold) or obstacle is not Reason.THREADS_HANG
+                run.rate_limiter.leave(self)
+                yield from self._rest(Pause(poll=_OBSTACLE_POLL if obstacle else None), is_held)
+            elif hold_until and hold_until > run.stopwatch.steady_now():
+                run.rate_limiter.leave(self)
+                yield from self._rest(Pause(run.stopwatch.uptime_at(hold_until)), is_held=True)
+            elif ready_at is None or (until := ready_at()) is None:
+                return
+            else:
+                yield from self._rest(Pause(until), is_held=False)
+        raise Halt
+
+    def _rest(self, pause: Pause, is_held: bool) -> Steps[None]:
+        run = self.run
+        if not run.journal.has_written(run.journal.version):
+            # The write may use up a wake-up, so the caller looks again before it sleeps.
+            return (yield from self.flush())
+        if self.has_mail:
+            return (yield from self._answer_mail())
+        self.is_held, self.is_pacing = is_held, not is_held
+        if is_held:
+            run.stopwatch.hold()
+        yield pause
+        self.is_held = self.is_pacing = False
+        if is_held:
+            run.stopwatch.release()
+            yield HoldEnded()
+        return None
+
+    # The store
+
+    def use_store(self, use: Callable[[Ledger], T]) -> Steps[T]:
+        """As often as it takes."""
+        backoff = 0.01
+        while self.run.stop is not LEASE_LOST:
+            with contextlib.suppress(StoreError):
+                return (yield UseStore(use))  # type: ignore[no-any-return]
+            yield from self._answer_mail() if self.has_mail else [Pause(poll=backoff)]
+            backoff = min(backoff * 2, _MAX_STORE_BACKOFF)
+        raise Halt
+
+    def in_turn(
+        self, is_needed: Callable[[], bool], steps: Callable[[], Steps[Any]]
+    ) -> Steps[None]:
+        """Take the steps while no other lane uses the store, unless one has made them needless."""
+        line = self.run.store_line
+        while line:
+            line.append(self)
+            yield Pause()
+            if not is_needed():
+                return
+        if is_needed():
+            line.append(self)
+            try:
+                yield from steps()
+            finally:
+                for lane in line[1:]:
+                    lane.wake()
+                line.clear()
+
+    def save(
+        self,
+        is_needed: Callable[[], bool] = lambda: True,
+        chunk: Chunk | None = None,
+        discard: str | None = None,
+    ) -> Steps[None]:
+        return self.in_turn(is_needed, lambda: self.write(chunk, discard))
+
+    def flush(self) -> Steps[None]:
+        journal, version = self.run.journal, self.run.journal.version
+        return self.save(lambda: not journal.has_written(version))
+
+    def write(self, chunk: Chunk | None = None, discard: str | None = None) -> Steps[None]:
+        """Only `in_turn`."""
+        run = self.run
+        version, checkpoint = run.journal.version, run.checkpoint(chunk, discard)
+        if not (yield from self.use_store(lambda ledger: ledger.write(checkpoint))):
+            run.request_stop(LEASE_LOST)
+            raise Halt
+        run.journal.note_written(version, checkpoint.setbacks)
+
+
+def _nothing() -> None:
+    pass

@@ -1,0 +1,131 @@
+"""A sealed plan: hands out batches in order, and notes what became of each."""
+
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from batchjobs.model.plans import BatchState, Chunk, PlannedBatch, Progress
+from batchjobs.runs.journal import Journal
+
+
+class Plan:
+    """Only one chunk and one page of setbacks are in memory, however long the plan is."""
+
+    def __init__(self, progress: Progress, journal: Journal, in_memory: dict[int, Any]) -> None:
+        assert progress.plan is not None and progress.total is not None
+        self.id, self._total = progress.plan, progress.total
+        self._progress, self._journal = progress, journal
+        self.in_memory = in_memory
+        """The batches that JSON cannot carry, by index."""
+        self.ids_in_memory: dict[int, str] = {}
+        """Of those that `retry` narrowed; the store keeps the whole batch under its old id."""
+        self.needs_fetcher = False
+        """Whether the fetch left something on its actor."""
+        self.is_inherited = False
+        """Whether another release of the job may have written it."""
+        self.suspects: set[int] = set()
+        """Batches that may have killed the process. They run alone, so no other takes the blame."""
+        self.last_error: str | None = None
+        self.chunk = Chunk(0, [], [], [])
+        self._stored = self._total - len(in_memory)
+        self._front: deque[PlannedBatch] = deque()
+        self._page: deque[PlannedBatch] = deque()
+        self._page_is_stale = True
+        self._retrying: set[int] = set()
+        """Setbacks that a lane has in hand."""
+
+    @property
+    def remaining(self) -> int:
+        return self._total - self._progress.succeeded - self._progress.dropped
+
+    @property
+    def is_at_end(self) -> bool:
+        """Whether only setbacks are left to take."""
+        return self._progress.cursor == self._total and not self._front
+
+    @property
+    def is_tied_to_fetcher(self) -> bool:
+        return self.needs_fetcher or self._stored < self._total
+
+    # What must be read from the store before `take`
+
+    def lacks(self, index: int) -> bool:
+        return index < self._stored and not 0 <= index - self.chunk.first < len(self.chunk.texts)
+
+    def lacks_chunk(self) -> bool:
+        return not self._front and self.lacks(self._progress.cursor)
+
+    def lacks_setbacks(self, now: datetime) -> bool:
+        is_due = bool(self._page) and (self._page[0].due or now) <= now
+        return self._page_is_stale and self.remaining > 0 and not is_due
+
+    def forget_setbacks(self) -> set[int]:
+        """Returns those in hand. Their rows, which are about to be read, may be out of date."""
+        self._page.clear()
+        self._page_is_stale = False
+        return set(self._retrying)
+
+    def load_setbacks(self, rows: Iterable[PlannedBatch]) -> None:
+        self._page.extend(rows)
+
+    # Batches
+
+    def take(self) -> PlannedBatch | None:
+        """The next batch, which may have to wait out its backoff; None if no other is left."""
+        progress = self._progress
+        if self._front:
+            return self._front.popleft()
+        if (index := progress.cursor) < self._total:
+            progress.open.append(index)
+            progress.cursor += 1
+            return self.batch(index)
+        if not self._page:
+            return None
+        self._retrying.add(self._page[0].index)
+        self._page_is_stale = self._page_is_stale or len(self._page) == 1
+        return self._page.popleft()
+
+    def batch(self, index: int) -> PlannedBatch:
+        if index >= self._stored:
+            return PlannedBatch(index, f"{self.id}-{index}", "")
+        return self.chunk.batch(self.id, index)
+
+    def give_back(self, batch: PlannedBatch) -> None:
+        self._front.appendleft(batch)
+
+    def set_back(self, batch: PlannedBatch, state: BatchState, **stored_only: Any) -> None:
+        """Give the batch a row of its own. Unless it stays in place, the lane lets go of it."""
+        if batch.state is None:
+            self._progress.open.remove(batch.index)
+        batch.state = state
+        self._journal.setbacks[batch.index] = replace(batch, **stored_only)
+        self._journal.version += 1
+        if state is not BatchState.IN_PLACE:
+            self._retrying.discard(batch.index)
+            self.suspects.discard(batch.index)
+        if state is BatchState.WAITING:
+            self._page_is_stale = True
+
+    def succeed(self, batch: PlannedBatch) -> None:
+        if batch.state is None:
+            self._progress.open.remove(batch.index)
+        else:
+            self._journal.setbacks[batch.index] = None
+            self._retrying.discard(batch.index)
+        self._progress.succeeded += 1
+        self._journal.version += 1
+        self.suspects.discard(batch.index)
+        self.forget(batch)
+
+    def drop(self, batch: PlannedBatch) -> None:
+        self.set_back(batch, BatchState.DROPPED)
+        self.last_error = batch.error
+        self._progress.dropped += 1
+        self.forget(batch)
+
+    def forget(self, batch: PlannedBatch) -> None:
+        if self.in_memory:
+            self.in_memory.pop(batch.index, None)
+            self.ids_in_memory.pop(batch.index, None)

@@ -1,0 +1,139 @@
+"""The one path of attempts and retries, for the fetch, `execute`, a batch and its commit."""
+
+from abc import ABC, abstractmethod
+from datetime import timedelta
+from enum import Enum, auto
+from typing import ClassVar
+
+from batchjobs.clock import Uptime
+from batchjobs.jobs.result import SUCCESS, BatchResult
+from batchjobs.model.failure import Failure
+from batchjobs.runs.lane import Lane
+from batchjobs.runs.pacing import backoff
+from batchjobs.runs.steps import Halt, Place, Steps
+
+RETRY = BatchResult.retry()
+
+Attempt = tuple[BatchResult | None, Failure | None]
+"""What to do next, and the error if there was one. No result means that it returned early."""
+
+
+class End(Enum):
+    DONE = auto()
+    LATER = auto()
+    """The lane has let go of it, unsettled."""
+    GIVEN_UP = auto()
+
+
+class Task(ABC):
+    """Something that is attempted until it works or its attempts run out."""
+
+    if_retried: ClassVar[str] = "it will be retried"
+    if_given_up: ClassVar[str] = "the run fails"
+    is_owed: ClassVar[bool] = False
+    """Whether its first attempt goes ahead whatever holds or stops the run."""
+
+    def __init__(self, lane: Lane, place: Place) -> None:
+        self.lane, self.run, self.place = lane, lane.run, place
+
+    @abstractmethod
+    def used(self) -> int:
+        """How many attempts it has used up."""
+
+    @abstractmethod
+    def ready_at(self) -> Uptime | None:
+        """When the next may start by the present settings; None for now."""
+
+    @abstractmethod
+    def attempt(self) -> Steps[Attempt]: ...
+
+    @abstractmethod
+    def keep(self, failed: int | None = None) -> None:
+        """Have the store keep it for a later attempt; with `failed`, as if that one had failed."""
+
+    @abstractmethod
+    def set_back(self, result: BatchResult, failure: Failure | None, again: bool) -> Steps[bool]:
+        """Note that an attempt was used up. False if the next is not to follow in place."""
+
+    def withdraws(self) -> bool:
+        """Whether the lane lets go of it at the last moment."""
+        return False
+
+
+def carry_out(task: Task) -> Steps[End]:
+    lane, run = task.lane, task.run
+    while (used := task.used()) <= run.settings.retries or not used:
+        if task.place not in lane.actors and not run.is_stopping:
+            yield from lane.proceed()
+            yield from lane.start_actor(task.place)
+        if used or not task.is_owed:
+            yield from lane.proceed(task.ready_at)
+        if task.withdraws():
+            return End.LATER
+        lane.attempt = used + 1
+        if run.is_suspect:
+            yield from _record_ahead(task)
+        result, failure = yield from task.attempt()
+        if result is SUCCESS or (result is not None and result.succeeded):
+            return End.DONE
+        if result is None or result.kind == "wait":
+            task.keep()
+            if result is not None:
+                run.wait(result.after)
+            elif run.is_stopping:
+                raise Halt
+            continue
+        lane.attempt = used + 1
+        again = result.kind == "retry" and used < run.settings.retries
+        if failure is not None:
+            yield lane.report(failure, task.if_retried if again else task.if_given_up)
+        in_place = yield from task.set_back(result, failure, again)
+        if not again:
+            break
+        run.progress.retried += 1
+        if not in_place:
+            return End.LATER
+    return End.GIVEN_UP
+
+
+def _record_ahead(task: Task) -> Steps[None]:
+    """Store the attempt as failed, in case it kills the process."""
+    task.keep(failed=task.lane.attempt)
+    yield from task.lane.save()
+    if task.run.obstacle() or task.run.must_end:  # the write may have outlasted the lease
+        yield from task.lane.proceed()
+
+
+class WholeRunTask(Task):
+    """One that stands for the run, so that the run fails if it does."""
+
+    hook: ClassVar[str]
+    _failed_at: Uptime | None = None
+
+    def delay(self) -> timedelta:
+        return backoff(self.run.settings, self.used(), self.run.record.id)
+
+    def used(self) -> int:
+        return self.run.progress.attempts
+
+    def ready_at(self) -> Uptime | None:
+        due = None if self._failed_at is None else self._failed_at + self.delay()
+        return due if due is not None and due > self.run.clock.uptime() else None
+
+    def keep(self, failed: int | None = None) -> None:
+        self.run.progress.attempts = failed or self.used()
+
+    def set_back(self, result: BatchResult, failure: Failure | None, again: bool) -> Steps[bool]:
+        assert failure is not None
+        self.keep(self.lane.attempt)
+        self._failed_at = self.run.clock.uptime()
+        self.run.journal.version += 1
+        if not again:
+            self.lane.fail_run(f"{self.hook} failed: {failure.summary}", failure.traceback)
+        yield from ()
+        return True
+
+    def perform(self) -> Steps[None]:
+        if (yield from carry_out(self)) is End.GIVEN_UP:
+            how = "the process died during" if self.run.is_suspect else f"{self.hook} failed in"
+            self.lane.fail_run(f"{how} each of its {self.used()} attempts")

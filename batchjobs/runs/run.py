@@ -1,0 +1,149 @@
+"""What a run's lanes share, and the orders that change it."""
+
+import math
+from collections.abc import Callable, Mapping
+from datetime import timedelta
+
+from batchjobs.clock import Clock
+from batchjobs.jobs.context import added
+from batchjobs.jobs.definition import JobDefinition
+from batchjobs.model.info import RunState
+from batchjobs.model.plans import Checkpoint, Chunk
+from batchjobs.model.reasons import LEASE_LOST, SHUTDOWN, Stop
+from batchjobs.model.records import RunRecord
+from batchjobs.runs.journal import Journal
+from batchjobs.runs.pacing import RateLimiter, Sleeper
+from batchjobs.runs.plan import Plan
+from batchjobs.runs.steps import Place
+from batchjobs.runs.stopwatch import Pulse, Stopwatch
+from batchjobs.settings import JobSettings
+
+_SUCCESS = Stop(RunState.SUCCEEDED, None)
+_MOST_COUNTS = 10_000
+# A `Retry-After` of 0, or in the past, would otherwise spin.
+_LEAST_WAIT = timedelta(seconds=1)
+
+
+class Run:
+    def __init__(
+        self,
+        record: RunRecord,
+        job: JobDefinition,
+        settings: JobSettings,
+        clock: Clock,
+        obstacle: Callable[[], str | None],
+        redact: Callable[[str], str],
+    ) -> None:
+        self.record, self.progress = record, record.progress
+        self.job, self.settings, self.clock, self.redact = job, settings, clock, redact
+        self.obstacle = obstacle
+        """Why the node lets no attempt start just now, such as an overdue lease."""
+        self.recover = settings.recover  # like the place, fixed for the run
+        self.place = Place.NODE if settings.executor == "thread" else Place.WORKER
+        self.journal = Journal()
+        self.stopwatch = Stopwatch(clock, record.progress.run_time)
+        self.pulse = Pulse(clock)
+        self.rate_limiter = RateLimiter()
+        self.plan: Plan | None = None
+        self.lanes = 1
+        """How many have yet to finish their work."""
+        self.taking = 1
+        """How many of those still take batches."""
+        self.store_line: list[Sleeper] = []
+        """One lane uses the store at a time, so that checkpoints land in order."""
+        failure = record.progress.failure
+        self.stop = Stop(RunState.FAILED, failure) if failure else None
+        self.hold: str | None = None
+        self.must_finish = self.recover != "resume"
+        """It could not resume, so a shutdown lets it go on."""
+        self.is_suspect = record.progress.crashes > 1
+        """It may be what kills the process, so each attempt is recorded before it starts."""
+        self.outcome: Stop | None = None
+        self._remark: tuple[str, str | None] | None = None
+
+    # Orders
+
+    def request_stop(self, stop: Stop) -> None:
+        if self.stop is None or self.stop is SHUTDOWN or stop is LEASE_LOST:
+            self.stop = stop
+
+    def fail(self, reason: str, traceback: str | None = None) -> None:
+        """Have it end as failed once the batches in hand are settled, even across a restart."""
+        self.progress.failure = self.progress.failure or reason
+        self.request_stop(Stop(RunState.FAILED, reason, traceback))
+
+    @property
+    def is_stopping(self) -> bool:
+        return self.stop is not None and not (self.stop is SHUTDOWN and self.must_finish)
+
+    @property
+    def must_end(self) -> bool:
+        """It is stopping for a reason that no other node could wait out."""
+        return self.stop is not None and self.stop is not SHUTDOWN
+
+    def wait(self, delay: timedelta | None) -> None:
+        until = self.stopwatch.steady_now() + (delay or _LEAST_WAIT)
+        self.progress.hold_until = max(until, self.progress.hold_until or until)
+
+    # Concurrency
+
+    def wanted_lanes(self) -> int:
+        plan = self.plan
+        if plan is None or plan.suspects or (plan.is_tied_to_fetcher and self.place is Place.NODE):
+            return 1
+        return self.settings.concurrency
+
+    def new_lane_is_due(self) -> bool:
+        """Whether there are too few, and batches that none has in hand."""
+        wanted = min(self.wanted_lanes(), self.plan.remaining) if self.plan else 0
+        return self.stop is None and 0 < self.taking < wanted
+
+    # Progress
+
+    def add_counts(self, counts: Mapping[str, float]) -> None:
+        totals = self.progress.counts | {
+            name: added(self.progress.counts.get(name, 0), n) for name, n in counts.items()
+        }
+        if len(totals) > _MOST_COUNTS:
+            self.fail(f"count() was given more than {_MOST_COUNTS:,} different names")
+        elif huge := [name for name in counts if not math.isfinite(totals[name])]:
+            self.fail(f"the total of count({huge[0]!r}) is too large for a float")
+        else:
+            self.progress.counts = totals
+
+    def checkpoint(self, chunk: Chunk | None = None, discard: str | None = None) -> Checkpoint:
+        if self.outcome is None:
+            self.progress.run_time = self.stopwatch.read()
+        return Checkpoint(self.progress.copy(), dict(self.journal.setbacks), chunk, discard)
+
+    def note_complete(self) -> None:
+        self.progress.complete = True
+        # Closing hooks take time, and a crash in one must not bring the work back.
+        self.journal.version += not self.job.own_hooks.isdisjoint(("on_run_end", "on_stop"))
+
+    # The end
+
+    def remark(self, reason: str, traceback: str | None) -> None:
+        """Say what went wrong after the work was done, which stays done."""
+        self._remark = self._remark or (reason, traceback)
+
+    def conclude(self) -> Stop:
+        """Fix how the run ends."""
+        if self.outcome is None:
+            self.progress.run_time = self.stopwatch.read()
+            self.outcome = self._verdict()
+        if self.outcome.reason is None and self._remark:
+            return Stop(self.outcome.state, *self._remark)
+        return self.outcome
+
+    def _verdict(self) -> Stop:
+        stop, progress = self.stop, self.progress
+        if stop is not None and (stop is not SHUTDOWN or not progress.complete):
+            if stop is SHUTDOWN and self.recover == "no":
+                return Stop(RunState.FAILED, 'a shutdown stopped it, and recover is "no"')
+            return stop
+        if progress.dropped:
+            reason = f"{progress.dropped} of {progress.total} batches were dropped"
+            last = self.plan and self.plan.last_error
+            return Stop(RunState.FAILED, f"{reason}; the last: {last}" if last else reason)
+        return _SUCCESS

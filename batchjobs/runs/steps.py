@@ -1,0 +1,117 @@
+"""What a lane asks its driver to do, and what it hears back."""
+
+from collections.abc import Callable, Generator, Mapping, Sequence
+from enum import Enum, auto
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
+
+from batchjobs.clock import Uptime
+from batchjobs.model.failure import Failure
+from batchjobs.model.plans import BatchState, Checkpoint, Chunk, PlannedBatch
+
+T = TypeVar("T")
+
+
+class Place(Enum):
+    """Where an actor is. A lane has at most one in each place."""
+
+    NODE = auto()
+    WORKER = auto()
+
+
+class Call(NamedTuple):
+    """Call a hook, and send a Reply. `on_start` makes the actor first."""
+
+    place: Place
+    hook: str
+    arguments: Callable[[], tuple[Any, ...]] = tuple
+    """Left to the driver, as decoding a batch runs the job's validators."""
+    instead: Callable[[Any], Any] | None = None
+    """A piece of the hook's work, to call with the actor in place of the hook."""
+    spent: Uptime | None = None
+    """How long the earlier pieces took."""
+
+
+class Reply(NamedTuple):
+    outcome: Any
+    """What the hook returned, or a Failure."""
+    counts: Mapping[str, float] = {}
+    saw_stop: bool = False
+    lost: Sequence[Place] = ()
+    """The actors that are gone."""
+
+
+class Pause(NamedTuple):
+    """Sleep until woken, until a time on the clock, or for `poll` seconds of real time."""
+
+    until: Uptime | None = None
+    poll: float | None = None
+
+
+class Ledger(Protocol):
+    """Keeps one run's plan and progress. Any method may raise StoreError, and can be repeated."""
+
+    def write(self, checkpoint: Checkpoint) -> bool:
+        """False, with nothing written, if the run is no longer this node's."""
+
+    def chunk_from(self, plan: str, index: int) -> Chunk | None:
+        """The chunk that holds batch `index`, or else the next one."""
+
+    def setbacks(self, plan: str, state: BatchState, limit: int) -> Sequence[PlannedBatch]:
+        """Those that are due first."""
+
+    def leftovers(self, run_id: str, start: int) -> Sequence[PlannedBatch] | None:
+        """The next of what an earlier run dropped or never reached; None if it has no plan."""
+
+
+class UseStore(NamedTuple):
+    """Send what it returns, or throw what it raises."""
+
+    use: Callable[[Ledger], Any]
+
+
+class Inspect(NamedTuple):
+    """The same, for work on the job's own objects. It is given the lane's actor on this node."""
+
+    look: Callable[[Any], Any]
+
+
+class CheckSendable(NamedTuple):
+    """Throw UnsendableError unless the job and these batches can go to its executor."""
+
+    batches: Sequence[Any]
+
+
+class AddLanes(NamedTuple):
+    """Start as many as `Run.new_lane_is_due` allows."""
+
+
+class HoldEnded(NamedTuple):
+    """The run's time counts again, so its deadlines have moved."""
+
+
+class Dismiss(NamedTuple):
+    place: Place
+
+
+class AttemptFailed(NamedTuple):
+    failure: Failure
+    consequence: str
+    attempt: int
+
+
+class Advice(NamedTuple):
+    """For the job's author, once for each topic."""
+
+    topic: str
+    text: str
+
+
+Notice: TypeAlias = AttemptFailed | Advice
+Step: TypeAlias = (
+    Call | Pause | UseStore | Inspect | CheckSendable | AddLanes | HoldEnded | Dismiss | Notice
+)
+Steps: TypeAlias = Generator[Step, Any, T]
+
+
+class Halt(BaseException):
+    """Unwinds a lane whose run is stopping."""

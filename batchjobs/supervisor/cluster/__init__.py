@@ -1,0 +1,1 @@
+"""This node among the others: its lease, their deaths, and the election."""

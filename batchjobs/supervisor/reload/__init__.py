@@ -1,0 +1,1 @@
+"""Puts changed settings and definitions into force, and stores their schedules."""

@@ -1,0 +1,1 @@
+"""Work that nothing waits for: deleting what is old, and calling listeners."""
