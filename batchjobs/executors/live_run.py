@@ -138,6 +138,8 @@ class LiveRun:
         with self.lock:
             workers = list(self.workers)
             for worker in workers:
+                if worker.call is not None:
+                    self.state.remark(f"{worker.call.hook} did not return, and was abandoned", None)
                 self._abandon(worker)
         self._end_if_deserted()
         for worker in workers:

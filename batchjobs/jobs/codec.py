@@ -8,7 +8,7 @@ import marshal
 import re
 import zlib
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import date, datetime, time
 from decimal import Decimal
 from enum import Enum
@@ -31,7 +31,7 @@ class NotStorableError(ValueError):
 class Encoded(NamedTuple):
     text: str
     mark: str
-    """A checksum of what JSON leaves unsaid, such as that a string stands for a date."""
+    """A checksum of the batch itself, as the same text may be read in many ways."""
 
 
 class Codec:
@@ -45,6 +45,7 @@ class Codec:
         except (PydanticUserError, NameError, TypeError):
             adapter = TypeAdapter(tuple[Any], config=_CONFIG)
         self._serializer, self._validator = adapter.serializer, adapter.validator
+        self._has_union = "'type': 'union'" in repr(adapter.core_schema)
 
     def encode(self, batch: Any) -> Encoded:
         try:
@@ -70,13 +71,17 @@ class Codec:
         return self._validator.validate_python((json.loads(raw),))[0]
 
     def decode_exactly(self, text: str, mark: str | None) -> Any:
-        """For what another release of the job may have written. Format 1 kept no marks."""
+        """For what another release of the job may have written."""
         batch = self.decode(text)
-        again = self._text(batch)
-        if again != text and _unordered(json.loads(again)) != _unordered(json.loads(text)):
-            raise ValueError("a field or a value of it would be lost, added or changed")
-        if mark and mark != _mark(batch, _plain(batch)):
-            raise ValueError("a part of it would be read as another type than was written")
+        if not mark:  # format 1 kept none, so only the text can be held against it
+            is_exact = _unordered(json.loads(self._text(batch))) == _unordered(json.loads(text))
+        else:
+            content, _, classes = mark.partition(".")
+            now, _, now_classes = _mark(batch, _plain(batch)).partition(".")
+            # A class may be renamed, unless it could have been taken for another.
+            is_exact = content == now and (classes == now_classes or not self._has_union)
+        if not is_exact:
+            raise ValueError("a field, a value or a type in it would be lost, added or changed")
         return batch
 
     def _text(self, batch: Any) -> str:
@@ -120,39 +125,41 @@ def _with_surrogates(text: str) -> str:
 
 
 def _unordered(value: Any) -> Any:
-    """Each process writes a set in an order of its own. The mark keeps a list's order."""
+    """Each process writes a set in an order of its own."""
     if isinstance(value, dict):
         return sorted((key, repr(_unordered(item))) for key, item in value.items())
     return sorted(repr(_unordered(v)) for v in value) if isinstance(value, list) else repr(value)
 
 
 def _mark(value: Any, plain: bytes | None) -> str:
-    return f"{zlib.crc32(plain or _outline(value).encode()):x}"
+    if plain:
+        return f"{zlib.crc32(plain):x}"
+    classes: set[str] = set()
+    parts = _outline(value, classes), " ".join(sorted(classes))
+    return ".".join(f"{zlib.crc32(part.encode(errors='backslashreplace')):x}" for part in parts)
 
 
-def _outline(value: Any) -> str:
-    """The types in a value. A record's class and fields go unnamed, so that they can be renamed."""
+def _outline(value: Any, classes: set[str]) -> str:
+    """Its types and values. A record's class and fields go unnamed, so that they can be renamed."""
     kind = type(value)
     if kind in _EXACT:
-        return kind.__name__
-    if hasattr(kind, "__dataclass_fields__"):
-        name, parts = (
-            "",
-            sorted([_outline(getattr(value, n, None)) for n in kind.__dataclass_fields__]),
-        )
-    elif isinstance(value, Enum):
+        return repr(value)
+    if isinstance(value, Enum):
         return str(value.name)
-    elif isinstance(value, _SEQUENCES):
-        name, parts = str(getattr(kind, "_fields", kind.__name__)), list(map(_outline, value))
-    elif isinstance(value, dict):
-        name, parts = "dict", sorted(map(_outline, value.items()))
-    elif isinstance(value, set | frozenset):
-        name, parts = "set", sorted(map(_outline, value))
+    if isinstance(value, _SEQUENCES):
+        name = getattr(kind, "_fields", kind.__name__)
+        return f"{name}[{','.join([_outline(part, classes) for part in value])}]"
+    parts: Iterable[Any]
+    if isinstance(value, dict | set | frozenset):
+        name, parts = kind.__name__, value.items() if isinstance(value, dict) else value
+    elif fields := getattr(kind, "__dataclass_fields__", None):
+        name, parts = "", [getattr(value, field, None) for field in fields]
     elif isinstance(value, BaseModel):
-        name, parts = "", sorted(_outline(part) for _, part in value)
+        name, parts = "", [part for _, part in value]
     else:
-        return kind.__name__
-    return f"{name}({','.join(parts)})"
+        return f"{kind.__name__} {value}".partition(" at 0x")[0]
+    classes.add(kind.__name__)
+    return f"{name}({','.join(sorted([_outline(part, classes) for part in parts]))})"
 
 
 def _plain(value: Any) -> bytes | None:

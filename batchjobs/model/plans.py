@@ -33,6 +33,7 @@ class Progress:
     failure: str | None = None
     """Why the run must end as failed before its plan does."""
     hold_until: datetime | None = None
+    held_at: datetime | None = None
     run_time: timedelta = timedelta(0)
     adopted: bool = False
     """Under `run-on = "all"`: it was another node's slot."""

@@ -13,7 +13,7 @@ from batchjobs.model.reasons import Reason
 from batchjobs.model.stored_jobs import JobRecord, TriggerRecord
 from batchjobs.operations.lookup import find_job, find_trigger
 from batchjobs.operations.run_commands import checked_data
-from batchjobs.scheduling import admission, transitions
+from batchjobs.scheduling import admission, rules, transitions
 from batchjobs.scheduling.changes import Changes
 from batchjobs.scheduling.schedules import reschedule
 from batchjobs.settings import normal_key
@@ -76,7 +76,8 @@ def rewind_job(store: Store, now: datetime, key: str) -> Changes:
     with store.write(durable=True) as tx:
         job, changes = find_job(tx, key), Changes(now)
         for record in job.triggers.values():
-            if (last := record.position.last_slot) and last > now:
+            last = record.position.last_slot
+            if (last and last > now) or rules.stranded_until(record, now):
                 changes.edit_trigger(record).position = _rewound(record, now)
             if record.previous_success and record.previous_success > now:
                 changes.edit_trigger(record).previous_success = None
@@ -88,9 +89,9 @@ def rewind_job(store: Store, now: datetime, key: str) -> Changes:
 
 def _rewound(record: TriggerRecord, now: datetime) -> Position:
     origin, last, _, fired = record.position
-    if record.spec is None or origin is None or last is None:
+    if record.spec is None:
         return Position(origin, now, None, fired)
-    if origin > now:
+    if origin is None or last is None or origin > now:
         return place(record.trigger, now)
     timetable = record.trigger.timetable(origin)
     undone = timetable.count(micros(now) + 1, micros(last) + 1) or 0

@@ -33,7 +33,7 @@ class BatchLoop:
             lane.batch = processing.batch = batch
             if run.taking < run.settings.concurrency and run.new_lane_is_due():
                 yield AddLanes()
-            processing.actor, processing.was_refused = None, False
+            lane.answered_by, processing.was_refused = None, False
             while batch.verdict is None or not (yield from self._settle(batch)):
                 end = yield from carry_out(processing)
                 if end is End.LATER:
@@ -81,7 +81,7 @@ class BatchLoop:
         """False if it must be processed again first."""
         run, plan, committing = self._run, self._plan, self._committing
         if self._commits:
-            committing.batch, committing.actor = batch, self._processing.actor
+            committing.batch, committing.actor = batch, self._lane.answered_by
             if (end := (yield from carry_out(committing))) is End.LATER:
                 batch.verdict = None
                 return False

@@ -14,7 +14,7 @@ from batchjobs.runs.lane import Lane
 from batchjobs.runs.pacing import backoff
 from batchjobs.runs.plan import Plan
 from batchjobs.runs.retrying import RETRY, Attempt, Task
-from batchjobs.runs.steps import Call, Inspect, Place, Reply, Steps
+from batchjobs.runs.steps import Call, Inspect, Reply, Steps
 
 _DIED = "the process died during this attempt"
 
@@ -35,6 +35,8 @@ class _BatchTask(Task):
     def ready_at(self) -> Uptime | None:
         if (failed_at := self.batch.failed_at) is None:
             return None
+        # It lies in the future only if the clock was ahead then.
+        self.batch.failed_at = failed_at = min(failed_at, self.run.stopwatch.steady_now())
         due = self.run.stopwatch.uptime_at(failed_at + self._delay())
         return due if due > self.run.clock.uptime() else None
 
@@ -80,8 +82,6 @@ class Processing(_BatchTask):
     """The lane has given its batch back, as `concurrency` was lowered."""
     was_refused = False
     """The job dropped the batch itself."""
-    actor: object = None
-    """The one that made the last attempt."""
 
     def used(self) -> int:
         return self.batch.attempts
@@ -109,7 +109,6 @@ class Processing(_BatchTask):
         self._plan.set_back(self.batch, BatchState.IN_PLACE, **as_failed)
 
     def attempt(self) -> Steps[Attempt]:
-        self.actor = self.lane.actors.get(self.place)
         reply = yield from self.lane.call(Call(self.place, "process_batch", self._value))
         self._processed_at, outcome = self.run.clock.uptime(), reply.outcome
         if outcome is None:
@@ -121,8 +120,6 @@ class Processing(_BatchTask):
     def _recover(self, failure: Failure) -> Steps[BatchResult]:
         if "batch_recover" not in self.run.job.own_hooks:
             return RETRY
-        yield from self.lane.start_actor(self.place)
-        self.actor = self.lane.actors.get(self.place)
         call = Call(self.place, "batch_recover", lambda: (*self._value(), failure.error))
         outcome = (yield from self.lane.call(call)).outcome
         if isinstance(outcome, Failure) and outcome.error is not failure.error:
@@ -203,7 +200,8 @@ class Committing(_BatchTask):
         if reply.outcome is None and reply.saw_stop:
             return None, None
         # The executor may have made the call again, on an actor that knew nothing of the batch.
-        return RETRY if self.place is Place.WORKER and self.withdraws() else SUCCESS, None
+        is_in_vain = batch.verdict is Verdict.ON_ACTOR and self.lane.answered_by is not self.actor
+        return RETRY if is_in_vain else SUCCESS, None
 
     def set_back(self, result: BatchResult, failure: Failure | None, again: bool) -> Steps[bool]:
         batch = self.batch

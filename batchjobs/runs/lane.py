@@ -45,6 +45,8 @@ class Lane:
         self.has_mail = False
         self.actors: dict[Place, object] = {}
         """For each that has started, a token that lasts as long as it does."""
+        self.answered_by: object = None
+        """The token of the actor that the last call returned from."""
         self.can_start_actors = True
         self.batch: PlannedBatch | None = None
         self.attempt = 1
@@ -94,6 +96,7 @@ class Lane:
             if not isinstance(reply.outcome, Failure):
                 if is_start:
                     self.actors[call.place] = object()
+                self.answered_by = self.actors.get(call.place)
                 if self.has_mail and call.instead is None:
                     yield from self._answer_mail()
                 return reply

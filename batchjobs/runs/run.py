@@ -60,6 +60,10 @@ class Run:
         """It may be what kills the process, so each attempt is recorded before it starts."""
         self.outcome: Stop | None = None
         self._remark: tuple[str, str | None] | None = None
+        held_at, until = self.progress.held_at, self.progress.hold_until
+        if held_at and until and held_at > clock.now():  # the clock was ahead then
+            self.progress.hold_until = None
+            self.wait(until - held_at)
 
     # Orders
 
@@ -82,7 +86,8 @@ class Run:
         return self.stop is not None and self.stop is not SHUTDOWN
 
     def wait(self, delay: timedelta | None) -> None:
-        until = self.stopwatch.steady_now() + (delay or _LEAST_WAIT)
+        self.progress.held_at = now = self.stopwatch.steady_now()
+        until = now + (delay or _LEAST_WAIT)
         self.progress.hold_until = max(until, self.progress.hold_until or until)
 
     # Concurrency
@@ -101,13 +106,14 @@ class Run:
     # Progress
 
     def add_counts(self, counts: Mapping[str, float]) -> None:
-        totals = self.progress.counts | {
-            name: added(self.progress.counts.get(name, 0), n) for name, n in counts.items()
-        }
+        totals = dict(self.progress.counts)
+        for name, n in counts.items():
+            masked = name if name in totals else self.redact(name)
+            totals[masked] = added(totals.get(masked, 0), n)
         if len(totals) > _MOST_COUNTS:
             self.fail(f"count() was given more than {_MOST_COUNTS:,} different names")
-        elif huge := [name for name in counts if not math.isfinite(totals[name])]:
-            self.fail(f"the total of count({huge[0]!r}) is too large for a float")
+        elif huge := math.inf in totals.values() and max(totals, key=totals.__getitem__):
+            self.fail(f"the total of count({huge!r}) is too large for a float")
         else:
             self.progress.counts = totals
 

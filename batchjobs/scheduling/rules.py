@@ -1,6 +1,7 @@
 """The pure rules: may work go ahead, and may a run join or start beside others."""
 
 from collections.abc import Iterator
+from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
 from batchjobs.model.info import RunState
@@ -8,7 +9,10 @@ from batchjobs.model.reasons import Reason
 from batchjobs.model.records import RunRecord
 from batchjobs.model.stored_jobs import JobRecord, TriggerRecord
 from batchjobs.scheduling.barriers import Barrier
+from batchjobs.triggers import place
 
+CLOCK_SLACK = timedelta(minutes=1)
+_WORTH_A_LOOK = timedelta(days=1)
 UNPUBLISHED = "its new schedule is being stored"
 
 
@@ -80,6 +84,19 @@ def rivals(job: JobRecord, run: RunRecord) -> list[RunRecord]:
 
 def _is_own(job: JobRecord, run: RunRecord) -> bool:
     return run.node == job.seen_by and not run.progress.adopted
+
+
+def stranded_until(record: TriggerRecord, now: datetime) -> datetime | None:
+    """If a clock that ran ahead has moved the trigger past slots that are still to come."""
+    _, last, upcoming, _ = record.position
+    if record.spec is None:
+        return None
+    if last is not None:
+        return last if last - now > CLOCK_SLACK else None
+    if upcoming is None or upcoming - now < _WORTH_A_LOOK:
+        return None
+    first = place(record.trigger, now).next_slot
+    return upcoming if first and upcoming - first > CLOCK_SLACK else None
 
 
 def busy_skips(job: JobRecord) -> int:

@@ -129,7 +129,7 @@ class Steps(BatchProcessActor[Step, StepSettings, Diary]):
         return BatchResult.success() if self.run.cancelled else BatchResult.drop()
 
     def look_for_a_stop(self):
-        self.run.sleep(0)
+        return BatchResult.success() if self.run.cancelled else None
 
     def until_released(self):
         while self.run.attempt == 1 and not self.bindings.read(hook="release"):

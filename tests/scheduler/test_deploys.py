@@ -12,7 +12,7 @@ from typing import Annotated, Any, NamedTuple
 
 import pytest
 from prometheus_client import CollectorRegistry
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, AliasChoices, BaseModel, Field
 from typing_extensions import TypedDict
 
 from batchjobs import BatchResult, Interval, job
@@ -40,7 +40,15 @@ class Aliased(BaseModel):
     code: str = Field(alias="currency")
 
 
+class Accepting(BaseModel):
+    account: int
+    code: str = Field(validation_alias=AliasChoices("code", "currency"))
+
+
+Refund = make_dataclass("Refund", [("account", int), ("currency", str)])
+
 MISREAD = {
+    "a union takes it for another": (Payout(1, "JPY"), Payout, Refund | Payout),
     "a field is renamed": (Payout(1, "JPY"), Payout, record(account=0, code="USD")),
     "a field is removed": (Payout(1, "JPY"), Payout, record(account=0)),
     "a field is added": (Payout(1, "JPY"), Payout, record(account=0, currency="", fee=5)),
@@ -57,6 +65,7 @@ MISREAD = {
     "a validator alters it": (5, int, Annotated[int, AfterValidator(lambda n: n * 100)]),
 }
 READ = {
+    "two names read it": (Payout(1, "JPY"), Payout, Accepting),
     "the class is renamed": (Payout(1, "JPY"), Payout, record(account=0, currency="EUR")),
     "fields are reordered": (Payout(1, "JPY"), Payout, record(currency="USD", account=0)),
     "an alias reads it": (Payout(1, "JPY"), Payout, Aliased),

@@ -7,9 +7,9 @@ import tracemalloc
 from datetime import timedelta
 
 import pytest
-from sqlalchemy import func, select, update
+from sqlalchemy import func, select, text, update
 
-from batchjobs import Cron, Interval, Once, StoreError, current_run, job
+from batchjobs import BatchResult, Cron, Interval, Once, StoreError, current_run, job
 from batchjobs.store import Store, schema
 from batchjobs.store.tables import catalog
 from batchjobs.supervisor import roster
@@ -278,3 +278,64 @@ def test_failing_batches_are_not_all_in_memory(start, caplog):
         tracemalloc.stop()
     assert run.dropped == 30
     assert peak < 40_000_000
+
+
+@pytest.mark.parametrize(
+    "schedule",
+    [Cron("0 2 * * *"), Interval("1 day", anchor_time="02:00")],
+)
+def test_a_job_that_was_first_seen_with_the_clock_ahead(start, clock, schedule):
+    slots = []
+    clock.jump("365 days")
+    scheduler = start(recorder(slots, schedule))
+    clock.jump("-365 days")
+    assert "batchjobs rewind tick" in scheduler.health().problems[0]
+    scheduler.rewind_job("tick")
+    clock.advance("3 hours")
+    assert (minutes(slots), scheduler.health().ok) == ([120], True)
+
+
+def test_a_trigger_that_a_wrong_clock_has_ended_shows_in_health(start, clock):
+    scheduler = start(recorder([], Cron("0 2 * * *", end="2030-01-10")))
+    clock.jump("365 days"), clock.jump("-365 days")
+    assert "batchjobs rewind tick" in scheduler.health().problems[0]
+
+
+@pytest.mark.parametrize("result", [BatchResult.retry(after=60), BatchResult.wait(60)])
+def test_a_delay_that_began_with_the_clock_ahead_is_no_longer(start, clock, result):
+    results = [None, result]
+    work = batch_job([1], lambda self, batch: results.pop())
+    clock.jump("365 days")
+    with start(work) as first:
+        run_id = first.run_now(work).id
+        clock.advance()
+    clock.jump("-365 days")
+    scheduler = start(work)
+    clock.advance(59)
+    assert scheduler.run(run_id).state == "running"
+    clock.advance(1)
+    assert scheduler.run(run_id).state == "succeeded"
+
+
+def test_a_closing_hook_that_was_abandoned_is_named(start, clock, hang):
+    scheduler = start(batch_job([1], on_run_end=lambda self, info: hang()), run_timeout="30s")
+    handle = scheduler.run_now("work")
+    clock.advance("1 minute")
+    assert handle.wait(10).reason == "on_run_end did not return, and was abandoned"
+
+
+def test_a_secret_in_the_name_of_a_count_is_masked(start):
+    work = batch_job([1, 2], lambda self, batch: self.run.count("https://a:hush-hush@b/"))
+    assert start(work).run_now(work).wait(10).counts == {"https://a:***@b/": 2}
+
+
+@pytest.mark.parametrize("store_url", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("column", [schema.runs.c.reason, schema.triggers.c.spec], ids=str)
+def test_text_that_is_not_utf_8_is_one_jobs_problem(start, clock, damage, column):
+    slots, bad = [], recorder([], EVERY_MINUTE, key="bad", takes=10)
+    start(bad).shutdown()
+    damage(column.table, **{column.name: text("CAST(x'ff80' AS TEXT)")})
+    scheduler = start(bad, recorder(slots, EVERY_MINUTE))
+    clock.advance("1 minute")
+    assert minutes(slots) == [0, 1]
+    scheduler.remove_job(bad)

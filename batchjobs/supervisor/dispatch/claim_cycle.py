@@ -25,7 +25,6 @@ Rank = tuple[int, datetime]
 Deferred = dict[str, datetime]
 """Runs that were left to a job's preferred node, and since when."""
 
-CLOCK_SLACK = timedelta(minutes=1)
 _AT_ONCE = timedelta(0)
 _SOON = timedelta(hours=1)
 
@@ -117,8 +116,9 @@ class ClaimCycle:
         changes, grace = self._changes, self._grace(job)
         records = [t for t in job.triggers.values() if t.position.next_slot or t.unreadable]
         try:
-            for record in sorted(records, key=_turn):
+            for record in job.triggers.values():
                 self._check_clock(job, record)
+            for record in sorted(records, key=_turn):
                 if (slot := record.position.next_slot) and slot + grace <= changes.now:
                     verdict = self.verdict(job, record)
                     if verdict.action == "hold":
@@ -132,11 +132,10 @@ class ClaimCycle:
             raise self._blame(job, error) from None
 
     def _check_clock(self, job: JobRecord, record: TriggerRecord) -> None:
-        last = record.position.last_slot
-        if last and last - self._changes.now > CLOCK_SLACK:
-            self._come_back(job, last - CLOCK_SLACK, record.trigger.priority)
+        if until := rules.stranded_until(record, self._changes.now):
+            self._come_back(job, until - rules.CLOCK_SLACK, record.trigger.priority)
             self.faults.setdefault(job.job, []).append(
-                f"{job.key} has no slot until after {last}, as a clock once read that late. If "
+                f"{job.key} has no slot before {until}, as a clock once read later than now. If "
                 f"that clock was wrong: batchjobs rewind {shlex.quote(job.key)}"
             )
 
@@ -150,7 +149,8 @@ class ClaimCycle:
                 )
             if self.verdict(job, run) is not rules.GO:
                 continue
-            start_at = (run.started_at is None and run.progress.hold_until) or now  # jitter
+            has_jitter = run.started_at is None and run.scheduled_at <= now
+            start_at = (has_jitter and run.progress.hold_until) or now
             if (grace := self._grace(job)) and job.job not in self._busy_here:
                 since = self._deferred_before.get(job.job, {}).get(run.id, start_at)
                 self.deferred.setdefault(job.job, {})[run.id] = since

@@ -11,7 +11,7 @@ from batchjobs.scheduling.changes import Changes
 from batchjobs.supervisor import unanswered
 from batchjobs.supervisor.actor import NodeActor
 from batchjobs.supervisor.dispatch.agenda import Agenda
-from batchjobs.supervisor.dispatch.claim_cycle import CLOCK_SLACK, ClaimCycle, Deferred, Due, Rank
+from batchjobs.supervisor.dispatch.claim_cycle import ClaimCycle, Deferred, Due, Rank
 from batchjobs.supervisor.dispatch.job_cache import JobCache
 from batchjobs.supervisor.dispatch.launcher import Launcher
 from batchjobs.supervisor.messages import (
@@ -83,7 +83,7 @@ class Dispatcher(NodeActor):
         if self._start_at is not None and clock.uptime() >= self._start_at:
             self._start_at = None
             self._look_at(None)
-        elif before - self._last_reading > CLOCK_SLACK:
+        elif before - self._last_reading > rules.CLOCK_SLACK:
             self._look_at(None)
 
     def _gather(self, room: int) -> list[str]:
