@@ -1,6 +1,7 @@
 """A SQLite store's files: who may create them, and whether they are still the ones we opened."""
 
 import contextlib
+import functools
 import sqlite3
 import stat
 from pathlib import Path
@@ -64,6 +65,8 @@ def connect(uri: str) -> FileConnection:
         check_same_thread=False,
         factory=FileConnection,
     )
+    # Or one damaged text would make every query fail that touches its row.
+    connection.text_factory = functools.partial(str, errors="replace")
     try:
         for pragma in _PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")
