@@ -5,7 +5,7 @@ from collections import Counter
 from batchjobs.model.info import JobSummary, NodeInfo, RunState, job_state
 from batchjobs.operations.lookup import find_job
 from batchjobs.store import Store
-from batchjobs.store.damage import Reading
+from batchjobs.store.row_reader import RowReader
 from batchjobs.store.tables import catalog, leases, overview, runs
 
 
@@ -26,13 +26,13 @@ def job_summaries(store: Store) -> list[JobSummary]:
                 key,
                 job_state(cancelled=cancelled, running=running > 0, has_run=run_id is not None),
                 paused,
-                None if paused or cancelled or orphaned else Reading().instant(upcoming),
+                None if paused or cancelled or orphaned else RowReader().instant(upcoming),
                 running,
                 waiting,
                 run_id,
-                Reading().value("state", RunState, state, None) if state else None,
+                RowReader().value("state", RunState, state, None) if state else None,
                 reason,
-                Reading().instant(ended or started),
+                RowReader().instant(ended or started),
                 job in offered and job not in switched_on,
                 orphaned,
             )

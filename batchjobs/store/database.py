@@ -9,11 +9,12 @@ from pathlib import Path
 from sqlalchemy.exc import SQLAlchemyError
 
 from batchjobs.errors import StoreError
-from batchjobs.store import migrations, schema
+from batchjobs.store import schema
 from batchjobs.store.backends.backend import Backend
 from batchjobs.store.backends.postgres import Postgres
 from batchjobs.store.backends.sqlite import SqliteFile, SqliteMemory
-from batchjobs.store.bulk import upsert
+from batchjobs.store.many_rows import upsert
+from batchjobs.store.migrations import upgrade
 from batchjobs.store.sql import Compiler, Transaction
 
 _SETTLE_COMMITS = 100
@@ -53,7 +54,7 @@ class Store:
 
         `durable` is for a user's orders: work that a power cut forgets is redone, but they are not.
         """
-        with self._connections.write_lock:
+        with self._connections.turn_to_write():
             try:
                 yield self._begin(exclusive, durable)
                 self._connections.writer.commit()
@@ -123,7 +124,7 @@ class Store:
             with self._engine.connect() as connection:
                 if create:
                     self.backend.check(connection)
-                migrations.prepare(connection, self.backend, create=create)
+                upgrade.prepare(connection, self.backend, create=create)
         except self._errors as error:
             raise StoreError(self.backend.explain(error)) from None
 

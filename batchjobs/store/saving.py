@@ -15,7 +15,7 @@ def save(tx: Transaction, changes: Changes) -> None:
         positions.save(tx, changes.triggers.values())
         positions.save_advances(tx, changes.advanced)
         positions.save_successes(tx, changes.succeeded)
-        history.litter(tx, changes.spent_plans)
+        history.mark_spent(tx, changes.spent_plans)
         runs.release_backlog(tx, changes.released)
         catalog.save_jobs(tx, changes.jobs.values())
         catalog.touch(tx, changes.announced - changes.jobs.keys())

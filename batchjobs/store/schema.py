@@ -185,7 +185,7 @@ setbacks = Table(
     Index("batchjobs_setbacks_by_due", "plan", "state", "due", "position"),
 )
 
-litter = Table(
+spent_plans = Table(
     "batchjobs_litter",
     metadata,
     _key("app"),

@@ -4,12 +4,13 @@ A statement is compiled once for each kind of database. Going through `Connectio
 time would cost several times what SQLite does.
 """
 
+import collections
 import functools
 import json
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import Any, overload
+from typing import Any
 
 from pydantic_core import from_json, to_json
 from sqlalchemy import BigInteger, ClauseElement, ColumnElement, Select, Table, Text, bindparam
@@ -19,7 +20,7 @@ from sqlalchemy.sql.functions import FunctionElement
 
 from batchjobs.common import spans
 from batchjobs.store.backends.backend import Backend
-from batchjobs.store.bulk import Write, gathered
+from batchjobs.store.many_rows import Write, gathered
 
 Row = tuple[Any, ...]
 Statement = ClauseElement | Callable[[Dialect], ClauseElement]
@@ -49,10 +50,13 @@ class Transaction:
         self.run(statement, **values)
         return self.cursor.fetchall()  # type: ignore[no-any-return]
 
-    def stream(self, statement: Statement, **values: Any) -> Iterator[Row]:
-        """Rows one by one, until the next statement."""
-        self.run(statement, **values)
-        return iter(self.cursor)  # type: ignore[no-any-return]
+    def stream(self, query: Select[Any], **values: Any) -> Iterator[Any]:
+        """Named rows one by one, until the next statement."""
+        self.run(query, **values)
+        return named(query, self.cursor)
+
+    def column(self, query: Select[Any], **values: Any) -> list[Any]:
+        return [value for (value,) in self.rows(query, **values)]
 
     def many_rows(self, query: Select[Any], **values: Any) -> Sequence[Row]:
         """In any order. A bool may come as a number."""
@@ -112,8 +116,29 @@ def matching(table: Table, *names: str) -> list[ColumnElement[bool]]:
     return [table.c[name] == bindparam(name) for name in names]
 
 
-def all_but(table: Table, *names: str) -> list[Any]:
-    return [column for column in table.c if column.name not in names]
+def columns_for(record: Any, table: Table, **renamed: str) -> list[Any]:
+    """The column of each field's name, so that `record(*row)` puts every value in its place.
+
+    The fields that are not stored must come last.
+    """
+    names = [renamed.get(field, field) for field in record.__match_args__]
+    while names[-1] not in table.c:
+        names.pop()
+    return [table.c[name] for name in names]
+
+
+def named(query: Select[Any], rows: Iterable[Row]) -> Iterator[Any]:
+    """The query's rows, with an attribute for each column."""
+    return map(_row_type(query)._make, rows)
+
+
+@functools.cache
+def _row_type(query: Select[Any]) -> Any:
+    return collections.namedtuple("Row", query.selected_columns.keys())
+
+
+def fields_of(record: object, columns: Iterable[str]) -> dict[str, Any]:
+    return {name: getattr(record, name) for name in columns}
 
 
 def placeholders(names: Iterable[str]) -> dict[str, Any]:
@@ -163,11 +188,3 @@ def _compile_now(element: DatabaseNow, compiler: Any, **options: Any) -> str:
 
 def micros(instant: datetime | None) -> int | None:
     return None if instant is None else spans.micros(instant)
-
-
-@overload
-def instant(number: int) -> datetime: ...
-@overload
-def instant(number: None) -> None: ...
-def instant(number: int | None) -> datetime | None:
-    return None if number is None else spans.from_micros(number)

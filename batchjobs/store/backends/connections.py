@@ -12,6 +12,7 @@ from sqlalchemy import Engine, event
 
 from batchjobs import forks
 from batchjobs.errors import StoreError
+from batchjobs.store.backends.fair_lock import FairLock
 
 _Errors = tuple[type[Exception], ...]
 
@@ -22,7 +23,7 @@ _REST_POLL = 0.001
 
 class Connections:
     def __init__(self, engine: Engine) -> None:
-        self.write_lock = threading.Lock()
+        self.write_lock = FairLock()
         """Our own threads queue here; in the database they would sleep and try again."""
         self.writer: Any = None
         self._engine = engine
@@ -31,8 +32,11 @@ class Connections:
         forks.preserve(self)
         event.listen(engine, "connect", _withhold_socket)
 
+    def turn_to_write(self) -> contextlib.AbstractContextManager[bool]:
+        self._refuse_a_child()  # it would wait behind threads that only its parent has
+        return self.write_lock.held()
+
     def open_writer(self) -> Any:
-        self._refuse_a_child()
         self.writer = self.writer or self._engine.raw_connection()
         return self.writer
 
@@ -61,11 +65,9 @@ class Connections:
 
     def close(self) -> None:
         self._closed = True
-        if self.write_lock.acquire(blocking=False):  # or else the writer does it
-            try:
+        with self.write_lock.held(timeout=0) as no_writer:
+            if no_writer:  # or else the writer does it
                 self._disconnect()
-            finally:
-                self.write_lock.release()
 
     def _refuse_a_child(self) -> None:
         if os.getpid() != self._pid:
@@ -113,7 +115,7 @@ class FileConnections(Connections):
     def at_rest(self) -> Iterator[None]:
         """With no connection open, unless a transaction takes too long."""
         deadline = time.monotonic() + _REST_SECONDS
-        with _held(self.write_lock, deadline) as no_writer, _held(self._door, deadline) as shut:
+        with self.write_lock.held(_REST_SECONDS) as no_writer, _held(self._door, deadline) as shut:
             while no_writer and shut and time.monotonic() < deadline:
                 pool: Any = self._engine.pool
                 if pool.checkedout() == len(self._at_hand) + (self.writer is not None):
@@ -152,12 +154,11 @@ class OneConnection(Connections):
 
     def at_rest(self) -> contextlib.AbstractContextManager[object]:
         """A thread that is inside SQLite may hold a mutex, which nobody would free in the child."""
-        return _held(self.write_lock, time.monotonic() + _REST_SECONDS)
+        return self.write_lock.held(_REST_SECONDS)
 
     @contextlib.contextmanager
     def reader(self, errors: _Errors) -> Iterator[Any]:
-        self._refuse_a_child()
-        with self.write_lock:
+        with self.turn_to_write():
             yield self.open_writer()
 
     def _disconnect(self) -> None:

@@ -3,7 +3,3 @@
 A format only adds to the one before: tables, indexes, and columns that are nullable or have a
 server default. So nodes of the last release run on, and `schema.py` is all that a change edits.
 """
-
-from batchjobs.store.migrations.upgrade import prepare
-
-__all__ = ["prepare"]

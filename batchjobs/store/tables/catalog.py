@@ -1,83 +1,68 @@
 """Jobs, and the revisions by which nodes notice changes."""
 
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, delete, exists, false, select, update
 
 from batchjobs.model.stored_jobs import JobRecord
-from batchjobs.store.bulk import upsert
-from batchjobs.store.damage import Reading
+from batchjobs.store.many_rows import replacing
+from batchjobs.store.row_reader import RowReader
 from batchjobs.store.schema import apps, jobs
 from batchjobs.store.schema import runs as runs_table
-from batchjobs.store.sql import (
-    Row,
-    Transaction,
-    all_but,
-    among,
-    listed,
-    matching,
-)
+from batchjobs.store.sql import Row, Transaction, among, columns_for, fields_of, listed, matching
 from batchjobs.store.tables import positions, runs
 
-_JOBS = select(*all_but(jobs, "app", "revision")).where(
-    *matching(jobs, "app"), among(jobs.c.job, "jobs")
-)
-_ALL_KEYS = select(jobs.c.job).where(*matching(jobs, "app")).order_by(jobs.c.job)
+_COLUMNS = columns_for(JobRecord, jobs)
+_FIELDS = [str(column.name) for column in _COLUMNS]
+_OURS = jobs.c.app == bindparam("app")
+_WANTED = _OURS & among(jobs.c.job, "jobs")
+
+_JOBS = select(*_COLUMNS).where(_WANTED)
+_ALL_KEYS = select(jobs.c.job).where(_OURS).order_by(jobs.c.job)
 _KEYS = _ALL_KEYS.where(jobs.c.removed == false())
-_ALL_DEFINITIONS = select(jobs.c.job, jobs.c.key, jobs.c.definition, jobs.c.removed).where(
-    *matching(jobs, "app")
-)
-_DEFINITIONS = _ALL_DEFINITIONS.where(among(jobs.c.job, "jobs"))
-_ALL_AUTHORS = select(jobs.c.job, jobs.c.author).where(
-    *matching(jobs, "app"), jobs.c.author.is_not(None)
-)
-_AUTHORS = _ALL_AUTHORS.where(among(jobs.c.job, "jobs"))
-_CODE = select(jobs.c.job, jobs.c.code).where(*matching(jobs, "app"), jobs.c.code.is_not(None))
+_DEFINITIONS = select(*jobs.c["job", "key", "definition", "removed"])
+_ALL_DEFINITIONS, _SOME_DEFINITIONS = _DEFINITIONS.where(_OURS), _DEFINITIONS.where(_WANTED)
+_AUTHORS = select(jobs.c.job, jobs.c.author).where(jobs.c.author.is_not(None))
+_ALL_AUTHORS, _SOME_AUTHORS = _AUTHORS.where(_OURS), _AUTHORS.where(_WANTED)
+_CODE = select(jobs.c.job, jobs.c.code).where(_OURS, jobs.c.code.is_not(None))
 _OTHER_APP = select(jobs.c.app).where(
     jobs.c.app != bindparam("app"), among(jobs.c.code, "paths"), jobs.c.removed == false()
 )
-_FORGET = delete(jobs).where(
-    *matching(jobs, "app"),
-    among(jobs.c.job, "jobs"),
-    jobs.c.removed,
-    ~exists().where(runs_table.c.app == jobs.c.app, runs_table.c.job == jobs.c.job),
-)
+_HAS_RUNS = exists().where(runs_table.c.app == jobs.c.app, runs_table.c.job == jobs.c.job)
+_FORGET = delete(jobs).where(_WANTED, jobs.c.removed, ~_HAS_RUNS)
 _PAUSE_ALL = update(apps).where(*matching(apps, "app")).values(paused=bindparam("paused"))
-_SAVE_JOB = upsert(jobs, ["app", "job"], [c.name for c in jobs.c if not c.primary_key])
+_SAVE_JOB = replacing(jobs)
 _APPS = select(apps.c.app).order_by(apps.c.app)
 _APP = select(apps.c.revision, apps.c.paused, apps.c.edits).where(*matching(apps, "app"))
 _REVISE = update(apps).where(*matching(apps, "app")).values(revision=apps.c.revision + 1)
 _COUNT_EDIT = update(apps).where(*matching(apps, "app")).values(edits=apps.c.edits + 1)
-_TOUCH = (
-    update(jobs)
-    .where(*matching(jobs, "app"), among(jobs.c.job, "jobs"))
-    .values(revision=bindparam("revision"))
-)
-_SIGN = (
-    update(jobs)
-    .where(*matching(jobs, "app"), among(jobs.c.job, "jobs"))
-    .values(author=bindparam("author"))
-)
-_CHANGED = select(jobs.c.job).where(*matching(jobs, "app"), jobs.c.revision > bindparam("seen"))
+_TOUCH = update(jobs).where(_WANTED).values(revision=bindparam("revision"))
+_SIGN = update(jobs).where(_WANTED).values(author=bindparam("author"))
+_CHANGED = select(jobs.c.job).where(_OURS, jobs.c.revision > bindparam("seen"))
+
+
+class AppState(NamedTuple):
+    revision: int
+    paused: bool
 
 
 def keys(tx: Transaction, *, even_removed: bool = False) -> list[str]:
-    return [job for (job,) in tx.rows(_ALL_KEYS if even_removed else _KEYS)]
+    return tx.column(_ALL_KEYS if even_removed else _KEYS)
 
 
-def definitions(tx: Transaction, wanted: Iterable[str] | None) -> Iterator[Row]:
-    """The normal key, key, definition and removal of each job."""
+def definitions(tx: Transaction, wanted: Iterable[str] | None) -> Iterator[Any]:
+    """Of each job: `job`, `key`, `definition` and `removed`."""
     if wanted is None:
         return tx.stream(_ALL_DEFINITIONS)
-    return tx.stream(_DEFINITIONS, jobs=listed(wanted))
+    return tx.stream(_SOME_DEFINITIONS, jobs=listed(wanted))
 
 
 def authors(tx: Transaction, wanted: Iterable[str] | None) -> dict[str, str]:
     """The node that wrote each job's schedule, where that is known."""
     if wanted is None:
         return dict(tx.many_rows(_ALL_AUTHORS))
-    return dict(tx.many_rows(_AUTHORS, jobs=listed(wanted)))
+    return dict(tx.many_rows(_SOME_AUTHORS, jobs=listed(wanted)))
 
 
 def code_paths(tx: Transaction) -> dict[str, str]:
@@ -87,7 +72,7 @@ def code_paths(tx: Transaction) -> dict[str, str]:
 
 def other_application_with(tx: Transaction, paths: Iterable[str]) -> str | None:
     """One that has registered any of this code."""
-    return next((app for (app,) in tx.rows(_OTHER_APP, paths=listed(paths))), None)
+    return next(iter(tx.column(_OTHER_APP, paths=listed(paths))), None)
 
 
 def forget_removed(tx: Transaction, wanted: Iterable[str]) -> None:
@@ -102,7 +87,7 @@ def pause_all(tx: Transaction, paused: bool) -> None:
 def load(tx: Transaction, wanted: Iterable[str], *, backlog: bool = False) -> dict[str, JobRecord]:
     """The jobs that exist, each with its triggers and its unfinished runs."""
     names = listed(wanted)
-    found = {row[0]: _job(row) for row in tx.many_rows(_JOBS, jobs=names)}
+    found = {job.job: job for job in map(_job, tx.many_rows(_JOBS, jobs=names))}
     for trigger in positions.of_jobs(tx, names):
         if job := found.get(trigger.job):
             job.triggers[trigger.name] = trigger
@@ -133,12 +118,12 @@ def sign(tx: Transaction, wanted: Collection[str], author: str) -> None:
 
 def applications(tx: Transaction) -> list[str]:
     """All that share the database."""
-    return [app for (app,) in tx.rows(_APPS)]
+    return tx.column(_APPS)
 
 
-def app_state(tx: Transaction) -> tuple[int, bool]:
-    """The revision, and whether everything is paused."""
-    return app_state_and_edits(tx)[:2]
+def app_state(tx: Transaction) -> AppState:
+    revision, paused, _ = app_state_and_edits(tx)
+    return AppState(revision, paused)
 
 
 def app_state_and_edits(tx: Transaction) -> tuple[int, bool, int]:
@@ -152,36 +137,22 @@ def count_edit(tx: Transaction) -> None:
 
 
 def changed_since(tx: Transaction, revision: int) -> list[str]:
-    return [job for (job,) in tx.rows(_CHANGED, seen=revision)]
+    return tx.column(_CHANGED, seen=revision)
 
 
 def revise(tx: Transaction) -> int:
     tx.run(_REVISE)
-    return app_state(tx)[0]
+    return app_state(tx).revision
 
 
 def _job(row: Row) -> JobRecord:
-    job, key, description, zone, dedup, most, paused, cancelled, code, definition, *rest = row
-    about = job, key, description, Reading().zone(zone), dedup, most, bool(paused), bool(cancelled)
-    transient, everywhere, removed = map(bool, rest[:3])
-    return JobRecord(*about, code, definition, transient, everywhere, removed, author=rest[3])
+    job = JobRecord(*row)
+    job.zone = RowReader().zone(str(job.zone))
+    job.paused, job.cancelled = bool(job.paused), bool(job.cancelled)
+    job.transient, job.everywhere = bool(job.transient), bool(job.everywhere)
+    job.removed = bool(job.removed)
+    return job
 
 
 def _job_row(job: JobRecord, revision: int) -> dict[str, Any]:
-    return {
-        "job": job.job,
-        "key": job.key,
-        "description": job.description,
-        "zone": str(job.zone),
-        "dedup": job.dedup,
-        "max_unfinished": job.max_unfinished,
-        "paused": job.paused,
-        "cancelled": job.cancelled,
-        "code": job.code,
-        "definition": job.definition,
-        "transient": job.transient,
-        "everywhere": job.everywhere,
-        "removed": job.removed,
-        "revision": revision,
-        "author": job.author,
-    }
+    return fields_of(job, _FIELDS) | {"zone": str(job.zone), "revision": revision}

@@ -6,27 +6,25 @@ from datetime import datetime
 
 from sqlalchemy import bindparam, delete, func, or_, select
 
+from batchjobs.common.spans import micros
 from batchjobs.model.info import RunState
 from batchjobs.model.plans import Progress
-from batchjobs.store.bulk import upsert
 from batchjobs.store.database import Store
-from batchjobs.store.schema import litter as litter_table
-from batchjobs.store.schema import runs
-from batchjobs.store.sql import Transaction, among, listed, matching, micros
+from batchjobs.store.many_rows import upsert
+from batchjobs.store.schema import runs, spent_plans
+from batchjobs.store.sql import Transaction, among, listed, matching
 from batchjobs.store.tables import catalog, plans
 from batchjobs.store.tables.runs import dump_progress, load_progress
 
 _PIECE = 500
 
-_ADD_LITTER = upsert(litter_table, ["app", "plan"], ["progress"])
-_LITTER = (
-    select(litter_table.c.plan, litter_table.c.progress)
-    .where(*matching(litter_table, "app"))
-    .limit(_PIECE)
+_MARK_SPENT = upsert(spent_plans, ["app", "plan"], ["progress"])
+_SPENT = (
+    select(*spent_plans.c["plan", "progress"]).where(*matching(spent_plans, "app")).limit(_PIECE)
 )
-_CLEAR_LITTER = delete(litter_table).where(
-    *matching(litter_table, "app", "plan"),
-    func.coalesce(litter_table.c.progress, "") == bindparam("progress"),
+_UNMARK = delete(spent_plans).where(
+    *matching(spent_plans, "app", "plan"),
+    func.coalesce(spent_plans.c.progress, "") == bindparam("progress"),
 )
 
 _OF_JOB = matching(runs, "app", "job")
@@ -55,17 +53,20 @@ _PROGRESS = select(runs.c.progress).where(among(runs.c.id, "ids"))
 _DELETE_RUNS = delete(runs).where(among(runs.c.id, "ids"))
 
 
-def litter(tx: Transaction, plans_done: Iterable[tuple[str, Progress | None]]) -> None:
+def mark_spent(tx: Transaction, plans_done: Iterable[tuple[str, Progress | None]]) -> None:
     """Mark plans for `sweep`: what their progress says has succeeded, or with None, all of them."""
     rows = [{"plan": plan, "progress": done and dump_progress(done)} for plan, done in plans_done]
-    tx.run_many(_ADD_LITTER, rows)
+    tx.run_many(_MARK_SPENT, rows)
+
+
+litter = mark_spent
 
 
 def sweep(store: Store) -> Iterator[None]:
-    """Delete the litter. Yields after each transaction."""
+    """Delete the spent plans. Yields after each transaction."""
     while True:
         with store.read() as tx:
-            marked = tx.rows(_LITTER)
+            marked = tx.rows(_SPENT)
         if not marked:
             return
         for plan, text in marked:
@@ -74,7 +75,7 @@ def sweep(store: Store) -> Iterator[None]:
                 with store.write(exclusive=False) as tx:
                     start = _sweep_piece(tx, plan, text and load_progress(text), start)
                     if start is None:
-                        tx.run(_CLEAR_LITTER, plan=plan, progress=text or "")
+                        tx.run(_UNMARK, plan=plan, progress=text or "")
                 yield
 
 
@@ -102,22 +103,22 @@ def prune(
 ) -> Iterator[None]:
     """Delete the jobs' old runs, but for those that are `held`. Yields after each transaction."""
     limit = micros(oldest)
-    assert limit is not None
     for at in range(0, len(jobs), _PIECE):
+        piece = jobs[at : at + _PIECE]
         with store.read() as tx:
-            crowded = tx.rows(
-                _CROWDED, jobs=listed(jobs[at : at + _PIECE]), quota=quota, oldest=limit
-            )
-        for (job,) in crowded:
+            crowded = tx.column(_CROWDED, jobs=listed(piece), quota=quota, oldest=limit)
+        for job in crowded:
             for ids in _surplus(store, job, quota, limit, is_removed=job in removed):
                 with store.write() as tx:
-                    spared = {run_id for (run_id,) in tx.rows(_BEING_RETRIED, job=job)}
+                    spared = set(tx.column(_BEING_RETRIED, job=job))
                     gone = listed(each for each in ids if each not in spared and each not in held)
                     left = [load_progress(text) for (text,) in tx.many_rows(_PROGRESS, ids=gone)]
                     tx.run(_DELETE_RUNS, ids=gone)
-                    litter(tx, [(p.plan, None) for p in left if p.plan and p.succeeded != p.total])
+                    mark_spent(
+                        tx, [(p.plan, None) for p in left if p.plan and p.succeeded != p.total]
+                    )
                 yield
-        if gone_jobs := [job for job in jobs[at : at + _PIECE] if job in removed]:
+        if gone_jobs := [job for job in piece if job in removed]:
             with store.write() as tx:
                 catalog.forget_removed(tx, gone_jobs)
 
@@ -130,19 +131,20 @@ def _surplus(
     before, last_run_found = 2**62, is_removed
     while True:
         with store.read() as tx:
-            page = tx.rows(_HISTORY, job=job, before=before)
+            page = list(tx.stream(_HISTORY, job=job, before=before))
         if not page:
             return
         surplus = []
-        for run_id, state, ended_at, started_at, retried_by, _ in page:
-            is_last_run = started_at is not None and not last_run_found
+        for run in page:
+            is_last_run = run.started_at is not None and not last_run_found
             last_run_found = last_run_found or is_last_run
-            if ended_at is not None:
-                kind = state if state in _OWN_QUOTA else "other"
+            if run.ended_at is not None:
+                kind = run.state if run.state in _OWN_QUOTA else "other"
                 seen[kind] += 1
-                is_owed = kind != "other" and retried_by is None and not is_removed
-                if (seen[kind] > quota or (ended_at < oldest and not is_owed)) and not is_last_run:
-                    surplus.append(run_id)
-        before = page[-1][-1]
+                is_owed = kind != "other" and run.retried_by is None and not is_removed
+                is_too_old = run.ended_at < oldest and not is_owed
+                if (seen[kind] > quota or is_too_old) and not is_last_run:
+                    surplus.append(run.id)
+        before = page[-1].seq
         for at in range(0, len(surplus), _PIECE):
             yield surplus[at : at + _PIECE]

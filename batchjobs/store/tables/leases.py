@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 from sqlalchemy import BigInteger, bindparam, delete, select, update
 
-from batchjobs.common.spans import TICK
+from batchjobs.common.spans import TICK, from_micros
 from batchjobs.store.backends.backend import Backend
-from batchjobs.store.bulk import upsert
-from batchjobs.store.damage import Reading
+from batchjobs.store.many_rows import upsert
+from batchjobs.store.row_reader import RowReader
 from batchjobs.store.schema import nodes, own_triggers
-from batchjobs.store.sql import DatabaseNow, Transaction, instant, matching
+from batchjobs.store.sql import DatabaseNow, Transaction, matching
 
 
 class Liveness(Enum):
@@ -84,7 +84,7 @@ def tell_problems(tx: Transaction, node: str, texts: list[str]) -> None:
 
 def problems(tx: Transaction) -> dict[str, list[str]]:
     return {
-        node: Reading().value("problems", json.loads, texts, [])
+        node: RowReader().value("problems", json.loads, texts, [])
         for node, texts in tx.rows(_PROBLEMS)
     }
 
@@ -92,8 +92,8 @@ def problems(tx: Transaction) -> dict[str, list[str]]:
 def peers(tx: Transaction) -> list[Peer]:
     """The one place that decides who is alive."""
     return [
-        Peer(node, _liveness(tx, node, bool(expired)), bool(expired), *rest)
-        for node, expired, *rest in tx.rows(_PEERS)
+        Peer(node, _liveness(tx, node, bool(expired)), bool(expired), revision, datacenter, joined)
+        for node, expired, revision, datacenter, joined in tx.rows(_PEERS)
     ]
 
 
@@ -113,7 +113,7 @@ def members(tx: Transaction) -> set[str]:
 
 
 def offers(tx: Transaction) -> dict[str, dict[str, bool]]:
-    return {node: Reading().data(jobs) for node, jobs in tx.rows(_OFFERS)}
+    return {node: RowReader().data(jobs) for node, jobs in tx.rows(_OFFERS)}
 
 
 def live_offers(tx: Transaction, backend: Backend) -> list[dict[str, bool]]:
@@ -128,4 +128,4 @@ def remove(tx: Transaction, gone: Collection[str]) -> None:
 
 
 def database_time(tx: Transaction) -> datetime:
-    return instant(int(tx.rows(_NOW)[0][0]))
+    return from_micros(int(tx.column(_NOW)[0]))

@@ -9,22 +9,24 @@ from typing import Any
 
 from sqlalchemy import bindparam, delete, select
 
-from batchjobs.common.spans import TICK
+from batchjobs.common.spans import TICK, from_micros
 from batchjobs.model.plans import BatchState, Chunk, PlannedBatch, Progress, Verdict
-from batchjobs.store.bulk import upsert
+from batchjobs.store.many_rows import replacing, upsert
 from batchjobs.store.schema import chunks, setbacks
-from batchjobs.store.sql import Row, Transaction, instant, matching, micros
+from batchjobs.store.sql import Row, Transaction, columns_for, fields_of, matching, micros
 
 _SAVE_CHUNK = upsert(chunks, ["plan", "last"], ["texts"])
 _CHUNK_FROM = (
-    select(chunks.c.first, chunks.c.texts, chunks.c.ids, chunks.c.marks)
+    select(*columns_for(Chunk, chunks))
     .where(*matching(chunks, "plan"), chunks.c.last >= bindparam("index"))
     .order_by(chunks.c.last)
     .limit(1)
 )
 _DELETE_CHUNK = delete(chunks).where(*matching(chunks, "plan", "last"))
 
-_SETBACKS = select(*(c for c in setbacks.c if c.name != "plan")).where(*matching(setbacks, "plan"))
+_COLUMNS = columns_for(PlannedBatch, setbacks, index="position", after="delay")
+_AS_THEY_ARE = ("id", "text", "mark", "attempts", "error", "traceback", "commit_attempts")
+_SETBACKS = select(*_COLUMNS).where(*matching(setbacks, "plan"))
 _BY_DUE = (
     _SETBACKS.where(*matching(setbacks, "state"))
     .order_by(setbacks.c.due, setbacks.c.position)
@@ -35,9 +37,7 @@ _IN_ORDER = (
     .order_by(setbacks.c.position)
     .limit(bindparam("limit"))
 )
-_SAVE_SETBACK = upsert(
-    setbacks, ["plan", "position"], [c.name for c in setbacks.c if not c.primary_key]
-)
+_SAVE_SETBACK = replacing(setbacks)
 _SOME_POSITIONS = select(setbacks.c.position).where(*matching(setbacks, "plan")).limit(500)
 _DELETE_SETBACK = delete(setbacks).where(*matching(setbacks, "plan", "position"))
 
@@ -74,7 +74,7 @@ def setbacks_by_due(
 
 def delete_some_setbacks(tx: Transaction, plan: str) -> bool:
     """False if there were none."""
-    indexes = [index for (index,) in tx.rows(_SOME_POSITIONS, plan=plan)]
+    indexes = tx.column(_SOME_POSITIONS, plan=plan)
     delete_setbacks(tx, plan, indexes)
     return bool(indexes)
 
@@ -105,51 +105,21 @@ def leftovers(tx: Transaction, progress: Progress, start: int) -> list[PlannedBa
 def _row(plan: str, batch: PlannedBatch) -> dict[str, Any]:
     assert batch.state is not None
     return {
+        **fields_of(batch, _AS_THEY_ARE),
         "plan": plan,
         "position": batch.index,
-        "id": batch.id,
-        "text": batch.text,
-        "mark": batch.mark,
         "state": batch.state.value,
-        "attempts": batch.attempts,
         "failed_at": micros(batch.failed_at),
         "delay": None if batch.after is None else batch.after // TICK,
         "due": micros(batch.due),
-        "error": batch.error,
-        "traceback": batch.traceback,
         "verdict": batch.verdict and str(batch.verdict),
-        "commit_attempts": batch.commit_attempts,
     }
 
 
 def _batch(row: Row) -> PlannedBatch:
-    (
-        index,
-        batch_id,
-        text,
-        state,
-        attempts,
-        failed_at,
-        delay,
-        due,
-        error,
-        trace,
-        verdict,
-        commits,
-        mark,
-    ) = row
-    after = None if delay is None else TICK * delay
-    times = instant(failed_at), after, instant(due)
-    return PlannedBatch(
-        index,
-        batch_id,
-        text,
-        mark,
-        BatchState(state),
-        attempts,
-        *times,
-        error,
-        trace,
-        verdict and Verdict(verdict),
-        commits,
-    )
+    batch: Any = PlannedBatch(*row)  # as stored, until each field is converted
+    batch.state, batch.verdict = BatchState(batch.state), batch.verdict and Verdict(batch.verdict)
+    batch.failed_at = None if batch.failed_at is None else from_micros(batch.failed_at)
+    batch.due = None if batch.due is None else from_micros(batch.due)
+    batch.after = None if batch.after is None else TICK * batch.after
+    return batch  # type: ignore[no-any-return]

@@ -15,13 +15,13 @@ from batchjobs.model.info import RunState
 from batchjobs.model.plans import Progress
 from batchjobs.model.reasons import stored_reason
 from batchjobs.model.records import RunRecord
-from batchjobs.store.bulk import inserting, updating, upsert
-from batchjobs.store.damage import Reading
+from batchjobs.store.many_rows import inserting, updating, upsert
+from batchjobs.store.row_reader import RowReader
 from batchjobs.store.schema import UNFINISHED, UNSUCCESSFUL, jobs, runs
 from batchjobs.store.sql import (
-    Row,
     Transaction,
     among,
+    columns_for,
     listed,
     matching,
     micros,
@@ -32,7 +32,7 @@ from batchjobs.store.tables.overview import LAST_STARTED, OURS
 _PROGRESS = TypeAdapter(Progress)
 _NONE = Progress()
 _STATES = {state.value: state for state in RunState}
-_COLUMNS = [column for column in runs.c if column.name not in ("seq", "app")]
+_COLUMNS = columns_for(RunRecord, runs)
 _NULLS: dict[str, Any] = dict.fromkeys(column.name for column in _COLUMNS)
 
 _SELECT = select(*_COLUMNS).where(*matching(runs, "app"))
@@ -59,13 +59,8 @@ _OWNED = select(runs.c.id, runs.c.job, runs.c.node, runs.c.token).where(
     OURS, UNFINISHED, runs.c.state == RunState.RUNNING.value
 )
 _ADD_SKIPS = upsert(runs, ["id"], ["last_slot", "ended_at"], adding=["slots"])
-_CHECKPOINT = (
-    update(runs)
-    .where(*matching(runs, "id", "token"), UNFINISHED)
-    .values(placeholders(["progress"]))
-)
-
-
+_HELD = update(runs).where(*matching(runs, "id", "token"), UNFINISHED)
+_CHECKPOINT = _HELD.values(placeholders(["progress"]))
 _LAST_STARTED = select(*_COLUMNS).where(
     runs.c.seq.in_(select(LAST_STARTED).where(*matching(jobs, "app"), among(jobs.c.job, "jobs")))
 )
@@ -93,7 +88,7 @@ def get(tx: Transaction, run_id: str) -> RunRecord | None:
 def newest(
     tx: Transaction, job: str | None, state: RunState | None, before: str | None, limit: int
 ) -> list[RunRecord]:
-    seq = 2**62 if before is None else next((seq for (seq,) in tx.rows(_SEQ, id=before)), 0)
+    seq = 2**62 if before is None else next(iter(tx.column(_SEQ, id=before)), 0)
     values = {"job": job, "state": state and state.value, "before": seq, "limit": limit}
     return [_record(row) for row in tx.rows(_newest(job is not None, state), **values)]
 
@@ -105,12 +100,12 @@ def last_started(tx: Transaction, wanted: Iterable[str]) -> dict[str, RunRecord]
 def unfinished(tx: Transaction, listed_jobs: str, *, backlog: bool) -> list[RunRecord]:
     statement = _UNFINISHED_LOCKED if tx.writing else _UNFINISHED
     rows = tx.many_rows(statement, jobs=listed_jobs, backlog=backlog)
-    return [_record(row[1:]) for row in sorted(rows)]  # ORDER BY would pick the wrong index
+    return [_record(row) for _, *row in sorted(rows)]  # ORDER BY would pick the wrong index
 
 
-def owned(tx: Transaction) -> list[tuple[str, str, str, int]]:
-    """The id, job, node and token of each run that a node is running."""
-    return list(tx.rows(_OWNED))
+def owned(tx: Transaction) -> list[Any]:
+    """The `id`, `job`, `node` and `token` of each run that a node is running."""
+    return list(tx.stream(_OWNED))
 
 
 def add(tx: Transaction, records: Iterable[RunRecord]) -> None:
@@ -159,11 +154,9 @@ def checkpoint(tx: Transaction, run_id: str, token: int, progress: Progress) -> 
 
 
 def dump_progress(progress: Progress) -> str:
-    return (
-        "{}"
-        if progress == _NONE
-        else _PROGRESS.serializer.to_json(progress, exclude_defaults=True).decode()
-    )
+    if progress == _NONE:
+        return "{}"
+    return _PROGRESS.serializer.to_json(progress, exclude_defaults=True).decode()
 
 
 def load_progress(text: str) -> Progress:
@@ -217,36 +210,17 @@ def _skip_row(run: RunRecord) -> dict[str, Any]:
     return _NULLS | _row(run) | {"last_slot": micros(run.last_slot)}
 
 
-def _record(row: Row) -> RunRecord:
-    read = Reading()
-    ended_at = read.instant(row[22])
-    unknown = RunState.FAILED if ended_at else RunState.QUEUED
-    return RunRecord(
-        id=row[0],
-        job=row[1],
-        key=row[2],
-        state=read.value("state", _STATES.__getitem__, row[3], unknown),
-        reason=stored_reason(row[4]),
-        traceback=row[5],
-        trigger=row[6],
-        scheduled_at=read.instant(row[7]) or EPOCH,
-        zone=read.zone(row[8]),
-        slots=row[9],
-        last_slot=read.instant(row[10]),
-        previous_success=read.instant(row[11]),
-        data=read.data(row[12]),
-        priority=row[13],
-        in_order=bool(row[14]),
-        retry_of=row[15],
-        retried_by=row[16],
-        paused=bool(row[17]),
-        cancel=stored_reason(row[18]),
-        node=row[19],
-        token=row[20],
-        started_at=read.instant(row[21]),
-        ended_at=ended_at,
-        progress=load_progress(row[23]),
-        data_of=row[24],
-        backlog=bool(row[25]),
-        unreadable=read.fault,
-    )
+def _record(row: Iterable[Any]) -> RunRecord:
+    read = RowReader()
+    run: Any = RunRecord(*row)  # as stored, until each field is converted
+    run.ended_at = read.instant(run.ended_at)
+    unknown = RunState.FAILED if run.ended_at else RunState.QUEUED
+    run.state = read.value("state", _STATES.__getitem__, run.state, unknown)
+    run.reason, run.cancel = stored_reason(run.reason), stored_reason(run.cancel)
+    run.scheduled_at, run.zone = read.instant(run.scheduled_at) or EPOCH, read.zone(run.zone)
+    run.last_slot, run.started_at = read.instant(run.last_slot), read.instant(run.started_at)
+    run.previous_success = read.instant(run.previous_success)
+    run.in_order, run.backlog, run.paused = bool(run.in_order), bool(run.backlog), bool(run.paused)
+    run.data, run.progress = read.data(run.data), load_progress(run.progress)
+    run.unreadable = read.fault
+    return run  # type: ignore[no-any-return]

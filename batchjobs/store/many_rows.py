@@ -56,6 +56,12 @@ def upsert(
     return Write([c.name for c in table.c if c is not table.autoincrement_column], build)
 
 
+def replacing(table: Table) -> Write:
+    """Insert a row, or overwrite the one with its primary key."""
+    others = [column.name for column in table.c if not column.primary_key]
+    return upsert(table, table.primary_key.columns.keys(), others)
+
+
 def updating(table: Table, on: Sequence[str], changing: Sequence[str], **held: str) -> Write:
     """`held` names further columns to match, each with the value that it must have."""
 

@@ -11,8 +11,8 @@ from batchjobs.triggers import zone_named
 T = TypeVar("T")
 
 
-class Reading:
-    """Of one row. `fault` names the first value that had to be replaced."""
+class RowReader:
+    """For one row. `fault` names the first value that had to be replaced."""
 
     fault: str | None = None
 
