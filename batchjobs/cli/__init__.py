@@ -10,8 +10,9 @@ import sys
 
 import typer
 
-from batchjobs.cli import looking, planning, scaffold, serving, status, steering
+from batchjobs.cli import history, orders, planning, scaffold, serving, status
 from batchjobs.cli.exits import Guarded
+from batchjobs.cli.options import with_target_options
 
 app = typer.Typer(
     name="batchjobs",
@@ -25,11 +26,11 @@ app = typer.Typer(
 )
 for _command in (
     *(scaffold.init, serving.run, planning.check, planning.next_, planning.settings),
-    *(status.status, looking.runs, looking.show, steering.trigger, steering.pause),
-    *(steering.resume, steering.cancel, steering.retry, steering.backfill, steering.load),
-    *(steering.remove, steering.rewind, looking.export),
+    *(status.status, history.runs, history.show, orders.trigger, orders.pause),
+    *(orders.resume, orders.cancel, orders.retry, orders.backfill, orders.load),
+    *(orders.remove, orders.rewind, history.export),
 ):
-    app.command(_command.__name__.rstrip("_"))(_command)
+    app.command(_command.__name__.rstrip("_"))(with_target_options(_command))
 
 
 def main() -> None:

@@ -11,7 +11,8 @@ from batchjobs.cli import output
 from batchjobs.cli.exits import Code
 
 if TYPE_CHECKING:
-    from batchjobs import RunHandle, RunInfo, Scheduler
+    from batchjobs.model.info import RunInfo
+    from batchjobs.scheduler import RunHandle, Scheduler
 
 _REFRESH_SECONDS = 0.1
 

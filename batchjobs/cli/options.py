@@ -1,9 +1,12 @@
 """The options that several commands share, and what they lead to."""
 
 import dataclasses
+import functools
+import inspect
 import json
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import Argument, Option
 
@@ -12,7 +15,7 @@ from batchjobs.cli.exits import UsageError
 from batchjobs.errors import SettingsError
 
 if TYPE_CHECKING:
-    from batchjobs import Scheduler
+    from batchjobs.scheduler import Scheduler
     from batchjobs.settings.sources.local import WithOptions
 
 _MODULE_HELP = "A dotted module or a Python file that holds the jobs."
@@ -46,17 +49,39 @@ def sources(app: str | None, store: str | None, settings: list[Path] | None) -> 
     return WithOptions(settings or None, {k: v for k, v in given.items() if v is not None})
 
 
-def attached(app: str | None, store: str | None, settings: list[Path] | None) -> "Scheduler":
-    from batchjobs.starter import attach
+class Target(NamedTuple):
+    """The store that a command works on, as its options name it."""
 
-    try:
-        return attach(sources(app, store, settings))
-    except SettingsError as error:
-        # A slip in a settings file must not take away the means to stop a job.
-        if store is None:
-            raise UsageError(f"{error}\nTo go on without the settings, give --store.") from None
-        output.warn(f"The settings files are passed over. {error}")
-        return attach(dataclasses.replace(sources(app, store, settings), sources=[]))
+    app: App = None
+    store: Store = None
+    settings: Settings = None
+
+    def attach(self) -> "Scheduler":
+        from batchjobs.starter import attach
+
+        try:
+            return attach(sources(*self))
+        except SettingsError as error:
+            # A slip in a settings file must not take away the means to stop a job.
+            if self.store is None:
+                raise UsageError(f"{error}\nTo go on without the settings, give --store.") from None
+            output.warn(f"The settings files are passed over. {error}")
+            return attach(dataclasses.replace(sources(*self), sources=[]))
+
+
+def with_target_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Typer is shown the fields of `Target` in place of a parameter `target`."""
+    own = dict(inspect.signature(command).parameters)
+    if not own.pop("target", None):
+        return command
+
+    @functools.wraps(command)
+    def run(app: App, store: Store, settings: Settings, **given: Any) -> None:
+        command(Target(app, store, settings), **given)
+
+    shown = inspect.Signature([*own.values(), *inspect.signature(Target).parameters.values()])
+    run.__signature__ = shown  # type: ignore[attr-defined]
+    return run
 
 
 def read_data(text: str | None) -> Any:

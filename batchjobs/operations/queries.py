@@ -95,11 +95,16 @@ def _dropped(store: Store, progress: Progress) -> Iterator[PlannedBatch]:
         start = page[-1].index + 1
 
 
+def job_name(store: Store, key: str) -> str:
+    with store.read() as tx:
+        return find_job(tx, key).job
+
+
 def job(store: Store, now: datetime, nearby: Nearby, key: str) -> JobInfo:
     with store.read() as tx:
         found = find_job(tx, key)
         last = runs.last_started(tx, [found.job]).get(found.job)
-        return _job_info(found, last, now, nearby, catalog.app_state(tx)[1])
+        return _job_info(found, last, now, nearby, catalog.app_state(tx).paused)
 
 
 def jobs(store: Store, now: datetime, nearby: Nearby, keys: Sequence[str] | None) -> list[JobInfo]:
@@ -108,7 +113,7 @@ def jobs(store: Store, now: datetime, nearby: Nearby, keys: Sequence[str] | None
             catalog.keys(tx) if keys is None else [normal_key(k) for k in keys if k.isprintable()]
         )
         found, last_runs = catalog.load(tx, names), runs.last_started(tx, names)
-        all_paused = catalog.app_state(tx)[1]
+        all_paused = catalog.app_state(tx).paused
     return [
         _job_info(found[name], last_runs.get(name), now, nearby, all_paused)
         for name in names

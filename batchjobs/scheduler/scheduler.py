@@ -22,7 +22,7 @@ from batchjobs.model.info import (
     RunState,
 )
 from batchjobs.model.json import as_json
-from batchjobs.operations import job_commands, overview, queries, run_commands
+from batchjobs.operations import job_commands, queries, run_commands
 from batchjobs.operations.definitions import Registry
 from batchjobs.operations.documents import exporting, loading, schema
 from batchjobs.operations.lookup import find_run
@@ -35,6 +35,7 @@ from batchjobs.scheduler.orders import Orders, key_of
 from batchjobs.scheduling.changes import Changes
 from batchjobs.settings import Setting, trace, with_consul
 from batchjobs.settings.masking import masked
+from batchjobs.status import overview, verdicts
 from batchjobs.status.health import health
 from batchjobs.store.tables import catalog
 from batchjobs.supervisor.messages import JobsChanged
@@ -257,11 +258,12 @@ class Scheduler:
 
     def neglect(self) -> list[str]:
         """Why work would not start, in sentences: there is no node for it."""
-        return overview.neglect(self._node.store)
+        return [str(each) for each in verdicts.neglect(self._node.store)]
 
     def nodes(self, key: str | Job | None = None) -> list[NodeInfo]:
         """The schedulers on the store, or those that offer to run this job."""
-        return overview.nodes(self._node.store, None if key is None else key_of(key))
+        store = self._node.store
+        return overview.nodes(store, None if key is None else queries.job_name(store, key_of(key)))
 
     def runs(
         self,
@@ -302,6 +304,9 @@ class Scheduler:
     def all_paused(self) -> bool:
         """Whether `pause_all` is in force."""
         return overview.all_paused(self._node.store)
+
+    def _status(self) -> verdicts.Status:
+        return verdicts.Status(self._node.store, self._node.clock.now())
 
     def _nearby(self) -> queries.Nearby:
         live, actors = self._node.live.all(), dict[str, list[Activity]]()

@@ -13,13 +13,13 @@ from weakref import WeakKeyDictionary
 
 from prometheus_client import REGISTRY, CollectorRegistry, Metric
 from prometheus_client.registry import Collector
-from prometheus_client.samples import Sample
 from prometheus_client.utils import floatToGoString
 
 from batchjobs.errors import StoreError
 from batchjobs.monitoring.tally import Spread, Tally
+from batchjobs.status.overview import JobFacts
 from batchjobs.store import Store
-from batchjobs.store.tables import catalog, leases, overview
+from batchjobs.store.tables import overview
 
 FAMILIES = {
     "runs": ("counter", "Runs that ended on this node, by outcome."),
@@ -77,7 +77,7 @@ class _Collector(Collector):
                 values[series] = value
         for (family, suffix, labels), value in values.items():
             metric = families[family]
-            metric.samples.append(Sample(metric.name + suffix, dict(labels), value))
+            metric.add_sample(metric.name + suffix, dict(labels), value)
         return list(families.values())
 
 
@@ -165,15 +165,12 @@ def _stored(source: Source) -> Iterator[Reading]:
         return
     with contextlib.suppress(StoreError):
         with source.store.read() as tx:
-            jobs, all_paused = overview.all_jobs(tx, last_runs=False), catalog.app_state(tx)[1]
-            slots, unfinished = overview.slots(tx), overview.unfinished(tx)
-            offered = set().union(*leases.live_offers(tx, source.store.backend))
-        for job, key, paused, cancelled in jobs:
-            upcoming, success = slots.get(job, (None, None))
-            is_orphaned = offered and job not in offered
-            if upcoming and not (paused or cancelled or all_paused or is_orphaned):
-                yield "next_run_timestamp_seconds", "", _job(key), upcoming / 1e6
-            if success:
-                yield "last_success_timestamp_seconds", "", _job(key), success / 1e6
-            if job in unfinished:
-                yield "queued", "", _job(key), unfinished[job][1]
+            facts, jobs = JobFacts(tx), overview.all_jobs(tx)
+        for row in jobs:
+            if upcoming := facts.next_run(row):
+                yield "next_run_timestamp_seconds", "", _job(row.key), upcoming.timestamp()
+            if (slots := facts.slots.get(row.job)) and (success := slots.previous_success):
+                yield "last_success_timestamp_seconds", "", _job(row.key), success / 1e6
+            if row.job in facts.unfinished:
+                _, waiting = facts.unfinished[row.job]
+                yield "queued", "", _job(row.key), waiting

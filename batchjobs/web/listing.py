@@ -6,19 +6,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from batchjobs.model.info import JobState, JobSummary, RunState
+from batchjobs.model.info import JobSummary
 from batchjobs.settings import normal_key
+from batchjobs.status.verdicts import is_failing, is_halted
 
 _NEVER = datetime.max.replace(tzinfo=UTC)
-
-
-def is_failing(job: JobSummary) -> bool:
-    return job.last_run_state is RunState.FAILED
-
-
-def is_halted(job: JobSummary) -> bool:
-    return job.paused or job.state in (JobState.CANCELLED, JobState.STOPPED)
-
 
 FILTERS: dict[str, Callable[[JobSummary], bool]] = {
     "all": lambda job: True,
@@ -46,5 +38,5 @@ class JobQuery(BaseModel):
             jobs = [job for job in jobs if part in normal_key(job.key)]
         return sorted(filter(FILTERS[self.show], jobs), key=ORDERS[self.sort])
 
-    def page(self, matches: Sequence[JobSummary]) -> list[str]:
-        return [job.key for job in matches[self.offset : self.offset + self.limit]]
+    def page(self, matches: Sequence[JobSummary]) -> Sequence[JobSummary]:
+        return matches[self.offset : self.offset + self.limit]

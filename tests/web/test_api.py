@@ -1,7 +1,7 @@
 import pytest
 
 from batchjobs import BatchResult, Interval, StoreError
-from batchjobs.operations import overview
+from batchjobs.status import overview
 from tests.support import batch_job, fail, recorder
 
 

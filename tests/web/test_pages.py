@@ -3,7 +3,8 @@ from datetime import timedelta
 
 import pytest
 
-from batchjobs import Cron, Interval
+from batchjobs import Cron, Interval, job
+from batchjobs.store.tables import leases
 from batchjobs.web.dashboard import charts, words
 from tests.support import batch_job, fail, recorder
 from tests.web.support import PAGE
@@ -74,3 +75,20 @@ def test_settings_are_shown_with_their_source(serve, monkeypatch):
 )
 def test_durations_are_short(seconds, text):
     assert words.duration(timedelta(seconds=seconds)) == text
+
+
+def test_the_dashboard_judges_as_status_does(serve, start, clock):
+    old = start(job(fail, "gone", args=[OSError()], retries=0))
+    old.run_now("gone").wait(10)
+    old.shutdown()
+    scheduler, api = serve(recorder([]), tables={"tick": {"do-process": False}})
+    assert "All is well" in text_of(api, "/")
+    assert "gone No node" in text_of(api, "/job?key=gone")
+    assert "tick Off" in text_of(api, "/")
+    store = scheduler._node.store
+    store.backend.appear("other")
+    with store.write() as tx:
+        leases.offer(tx, "other", timedelta(minutes=1), {}, 1, None, 1)
+        leases.tell_problems(tx, "other", ["Its settings were refused."])
+    assert "1 problem needs attention Health Its settings were refused." in text_of(api, "/")
+    store.backend.vanish("other")

@@ -5,7 +5,7 @@ import socket
 import psutil
 import pytest
 
-from batchjobs.operations import overview
+from batchjobs.status import overview
 from batchjobs.web import clients
 from tests.support import eventually
 from tests.web.support import TOKEN, Client

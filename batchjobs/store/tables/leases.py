@@ -116,10 +116,10 @@ def offers(tx: Transaction) -> dict[str, dict[str, bool]]:
     return {node: RowReader().data(jobs) for node, jobs in tx.rows(_OFFERS)}
 
 
-def live_offers(tx: Transaction, backend: Backend) -> list[dict[str, bool]]:
+def live_offers(tx: Transaction) -> list[dict[str, bool]]:
     """For each live node, the jobs that it has and whether each is switched on."""
     offered = offers(tx)
-    return [offered.get(peer.id, {}) for peer in alive(tx, backend)]
+    return [offered.get(peer.id, {}) for peer in peers(tx) if peer.liveness is Liveness.ALIVE]
 
 
 def remove(tx: Transaction, gone: Collection[str]) -> None:

@@ -1,12 +1,14 @@
 """Reads across all jobs. These stay quick with many jobs and a long history."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterator
+from typing import Any
 
-from sqlalchemy import bindparam, false, func, select
+from sqlalchemy import Select, bindparam, false, func, select
 
 from batchjobs.model.info import RunState
 from batchjobs.store.schema import UNFINISHED, jobs, runs, triggers
-from batchjobs.store.sql import Row, Transaction, matching
+from batchjobs.store.sql import Transaction, matching, named
 
 # The + keeps the planner off the index by job, which holds all of history. SQLite rates it as high
 # as the index of unfinished runs, and takes whichever was created last.
@@ -32,8 +34,8 @@ _WITH_LAST_RUNS = (
 _SLOTS = (
     select(
         triggers.c.job,
-        func.min(triggers.c.next_slot).filter(triggers.c.paused == false()),
-        func.max(triggers.c.previous_success),
+        func.min(triggers.c.next_slot).filter(triggers.c.paused == false()).label("next_slot"),
+        func.max(triggers.c.previous_success).label("previous_success"),
     )
     .where(*matching(triggers, "app"))
     .group_by(triggers.c.job)
@@ -45,17 +47,25 @@ _UNFINISHED = (
 )
 
 
-def all_jobs(tx: Transaction, *, last_runs: bool) -> Sequence[Row]:
-    """Name, key, paused, cancelled; then the last run's id, state, reason, start and end."""
-    return tx.rows(_WITH_LAST_RUNS if last_runs else _JOBS)
+def all_jobs(tx: Transaction) -> Iterator[Any]:
+    return named(_JOBS, tx.rows(_JOBS))
 
 
-def slots(tx: Transaction) -> dict[str, tuple[int | None, int | None]]:
-    """Each job's next slot, and its last one that succeeded."""
-    return {job: (upcoming, success) for job, upcoming, success in tx.rows(_SLOTS)}
+def jobs_with_last_runs(tx: Transaction, only: str | None) -> Iterator[Any]:
+    return named(_WITH_LAST_RUNS, tx.rows(_narrowed(_WITH_LAST_RUNS, bool(only)), job=only))
 
 
-def unfinished(tx: Transaction) -> dict[str, tuple[int, int]]:
+def slots(tx: Transaction, only: str | None) -> dict[str, Any]:
+    """Each job's `next_slot` and `previous_success`."""
+    return {row.job: row for row in named(_SLOTS, tx.rows(_narrowed(_SLOTS, bool(only)), job=only))}
+
+
+def unfinished(tx: Transaction, only: str | None = None) -> dict[str, tuple[int, int]]:
     """How many of each job's runs are running, and how many wait."""
-    rows = tx.rows(_UNFINISHED, running=RunState.RUNNING.value)
+    rows = tx.rows(_narrowed(_UNFINISHED, bool(only)), job=only, running=RunState.RUNNING.value)
     return {job: (running, count - running) for job, running, count in rows}
+
+
+@functools.cache
+def _narrowed(query: Select[Any], to_one_job: bool) -> Select[Any]:
+    return query.where(query.selected_columns.job == bindparam("job")) if to_one_job else query

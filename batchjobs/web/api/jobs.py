@@ -18,7 +18,7 @@ router = APIRouter(prefix="/jobs", tags=["Jobs"])
 def list_jobs(scheduler: TheScheduler, query: Annotated[JobQuery, Query()]) -> Response:
     """One page of jobs. The header `X-Total-Count` says how many match."""
     matches = query.matching(scheduler.overview())
-    response = json_answer(scheduler.jobs(query.page(matches)))
+    response = json_answer(scheduler.jobs([job.key for job in query.page(matches)]))
     response.headers["X-Total-Count"] = str(len(matches))
     return response
 

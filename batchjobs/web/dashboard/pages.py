@@ -1,19 +1,20 @@
 """What each page is drawn from."""
 
 import contextlib
-from datetime import timedelta
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
 from batchjobs.errors import NotFoundError
 from batchjobs.model.info import RunState
+from batchjobs.settings import normal_key
+from batchjobs.status.overview import job_summaries
+from batchjobs.status.verdicts import Status
 from batchjobs.web.dashboard import reference
 from batchjobs.web.dashboard.rendering import render
-from batchjobs.web.listing import FILTERS, ORDERS, JobQuery, is_failing
+from batchjobs.web.listing import FILTERS, ORDERS, JobQuery
 from batchjobs.web.site import TheScheduler, site_of
 
-_OVERDUE = timedelta(minutes=1)
 _CHARTED_RUNS = 300
 _LISTED_RUNS = 50
 _LIVE_RUNS = 6
@@ -26,24 +27,24 @@ router = APIRouter(include_in_schema=False)
 def overview(
     request: Request, scheduler: TheScheduler, query: Annotated[JobQuery, Query()]
 ) -> Response:
-    everything, late = scheduler.overview(), site_of(request).node.clock.now() - _OVERDUE
-    matches = query.matching(everything)
+    node = site_of(request).node
+    status = Status(node.store, node.clock.now(), is_follower=node.is_leader is False)
+    page = query.page(matches := query.matching(status.jobs))
+    elsewhere = (text for each in status.troubled if each.id != node.id for text in each.problems)
     return render(
         request,
         "overview.html",
-        health=scheduler.health(),
-        # A follower with a store of its own is meant to be idle.
-        neglect=[] if site_of(request).node.is_leader is False else scheduler.neglect(),
+        found=status,
+        reported=list(dict.fromkeys([*scheduler.health().problems, *elsewhere])),
         all_paused=scheduler.all_paused(),
-        failing=sorted(filter(is_failing, everything), key=ORDERS["last-run"]),
-        overdue=[job for job in everything if job.next_run and job.next_run < late],
-        nodes=scheduler.nodes(),
-        counts={name: sum(map(test, everything)) for name, test in FILTERS.items()},
+        failing=sorted(status.failing, key=ORDERS["last-run"]),
+        counts={name: sum(map(test, status.jobs)) for name, test in FILTERS.items()},
         running=scheduler.runs(limit=_LIVE_RUNS, state=RunState.RUNNING),
         recent=scheduler.runs(limit=_CHARTED_RUNS),
         query=query,
         matches=len(matches),
-        jobs=scheduler.jobs(query.page(matches)),
+        jobs=scheduler.jobs([job.key for job in page]),
+        summaries=page,
     )
 
 
@@ -56,6 +57,7 @@ def job(request: Request, scheduler: TheScheduler, key: str) -> Response:
         request,
         "job.html",
         job=info,
+        summaries=job_summaries(site_of(request).node.store, normal_key(info.key)),
         all_paused=scheduler.all_paused(),
         running=scheduler.runs(key, _LIVE_RUNS, state=RunState.RUNNING),
         recent=scheduler.runs(key, _CHARTED_RUNS // 3),

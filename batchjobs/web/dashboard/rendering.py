@@ -8,6 +8,7 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from batchjobs.status.verdicts import condition
 from batchjobs.triggers import zone_named
 from batchjobs.web.dashboard import assets, charts, words
 from batchjobs.web.site import path_of, prefix_of, site_of
@@ -20,7 +21,7 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals.update(version=assets.VERSION, charts=charts)
+_templates.globals.update(version=assets.VERSION, charts=charts, condition=condition)
 _templates.filters.update(
     duration=words.duration,
     number=words.number,

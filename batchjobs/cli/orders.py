@@ -9,70 +9,51 @@ from typer import Argument, Option
 
 from batchjobs.cli import following, output
 from batchjobs.cli.exits import UsageError
-from batchjobs.cli.options import (
-    App,
-    Data,
-    Json,
-    Key,
-    RunId,
-    Settings,
-    SomeKey,
-    Store,
-    Timeout,
-    Wait,
-    attached,
-    read_data,
-)
+from batchjobs.cli.options import Data, Json, Key, RunId, SomeKey, Target, Timeout, Wait, read_data
 
 if TYPE_CHECKING:
-    from batchjobs import RunHandle, Scheduler
+    from batchjobs.scheduler import RunHandle, Scheduler
 
 _All = Annotated[bool, Option("--all", help="Everything, on every node.")]
 _Trigger = Annotated[str | None, Option("--trigger", metavar="NAME", help="Only this trigger.")]
 
 
 def trigger(
+    target: Target,
     key: Key,
     data: Data = None,
     wait: Wait = False,
     timeout: Timeout = None,
     as_json: Json = False,
-    app: App = None,
-    store: Store = None,
-    settings: Settings = None,
 ) -> None:
     """Ask for a run of a job now."""
     deadline = _deadline(wait, timeout)
-    with attached(app, store, settings) as scheduler:
+    with target.attach() as scheduler:
         _report(scheduler, scheduler.run_now(key, read_data(data)), deadline, as_json)
 
 
 def retry(
+    target: Target,
     run_id: RunId,
     wait: Wait = False,
     timeout: Timeout = None,
     as_json: Json = False,
-    app: App = None,
-    store: Store = None,
-    settings: Settings = None,
 ) -> None:
     """Run again the batches that a run dropped or never reached."""
     deadline = _deadline(wait, timeout)
-    with attached(app, store, settings) as scheduler:
+    with target.attach() as scheduler:
         _report(scheduler, scheduler.retry(run_id), deadline, as_json)
 
 
 def backfill(
+    target: Target,
     key: Key,
     start: Annotated[str, Argument(metavar="START", help="A date or a time, in the job's zone.")],
     end: Annotated[str, Argument(metavar="END", help="The same; it is included.")],
     as_json: Json = False,
-    app: App = None,
-    store: Store = None,
-    settings: Settings = None,
 ) -> None:
     """Run a job's past slots, in order."""
-    with attached(app, store, settings) as scheduler:
+    with target.attach() as scheduler:
         ids = [handle.id for handle in scheduler.backfill(key, start, end)]
         if ids:
             _warn_if_nobody_runs(scheduler, key)
@@ -85,16 +66,11 @@ def backfill(
 
 
 def pause(
-    key: SomeKey = None,
-    trigger: _Trigger = None,
-    everything: _All = False,
-    app: App = None,
-    store: Store = None,
-    settings: Settings = None,
+    target: Target, key: SomeKey = None, trigger: _Trigger = None, everything: _All = False
 ) -> None:
     """Hold a job's slots and runs, one of its triggers, or everything."""
     subject = _subject(key, trigger, everything)
-    with attached(app, store, settings) as scheduler:
+    with target.attach() as scheduler:
         if key is None:
             scheduler.pause_all()
         elif trigger is None:
@@ -105,16 +81,11 @@ def pause(
 
 
 def resume(
-    key: SomeKey = None,
-    trigger: _Trigger = None,
-    everything: _All = False,
-    app: App = None,
-    store: Store = None,
-    settings: Settings = None,
+    target: Target, key: SomeKey = None, trigger: _Trigger = None, everything: _All = False
 ) -> None:
     """Undo a pause, or the cancelling of a job."""
     subject = _subject(key, trigger, everything)
-    with attached(app, store, settings) as scheduler:
+    with target.attach() as scheduler:
         if key is None:
             scheduler.resume_all()
         elif trigger is None:
@@ -128,16 +99,14 @@ def resume(
 
 
 def cancel(
+    target: Target,
     key: SomeKey = None,
     run_id: Annotated[str | None, Option("--run", metavar="RUN", help="Only this run.")] = None,
-    app: App = None,
-    store: Store = None,
-    settings: Settings = None,
 ) -> None:
     """Stop a job until it is resumed, or with --run, a single run."""
     if (key is None) == (run_id is None):
         raise UsageError("Give either a job's key or --run RUN.")
-    with attached(app, store, settings) as scheduler:
+    with target.attach() as scheduler:
         if run_id is None:
             scheduler.cancel_job(key or "")
             output.say(f"Cancelled {key}. Its slots are skipped until you resume it.")
@@ -148,27 +117,25 @@ def cancel(
             output.say(following.summary(run) if run.state.finished else stopping)
 
 
-def remove(key: Key, app: App = None, store: Store = None, settings: Settings = None) -> None:
+def remove(target: Target, key: Key) -> None:
     """Remove a job with its triggers and waiting runs. Its history stays."""
-    with attached(app, store, settings) as scheduler:
+    with target.attach() as scheduler:
         scheduler.remove_job(key)
     output.say(f"Removed {key}. A program that still has it brings it back when it starts.")
 
 
-def rewind(key: Key, app: App = None, store: Store = None, settings: Settings = None) -> None:
+def rewind(target: Target, key: Key) -> None:
     """Forget the future slots that a wrong clock claimed, so that they run."""
-    with attached(app, store, settings) as scheduler:
+    with target.attach() as scheduler:
         scheduler.rewind_job(key)
         at = scheduler.job(key).next_run
     output.say(f"Rewound {key}." + (f" It runs next at {at}." if at else ""))
 
 
 def load(
+    target: Target,
     file: Annotated[str, Argument(metavar="FILE", help="A JSON file, or - for standard input.")],
     as_json: Json = False,
-    app: App = None,
-    store: Store = None,
-    settings: Settings = None,
 ) -> None:
     """Add jobs and triggers from Quartz-style JSON, all or none."""
     from batchjobs.operations.documents import schema
@@ -178,7 +145,7 @@ def load(
         document = schema.parse(sys.stdin.buffer.read(schema.MAX_BYTES + 1), "The input")
         if not isinstance(document, dict):  # text would be taken for a path
             raise UsageError("The input should be a JSON object.")
-    with attached(app, store, settings) as scheduler:
+    with target.attach() as scheduler:
         keys = scheduler.load(document)
     if as_json:
         output.print_json(keys)

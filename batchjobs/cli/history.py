@@ -8,23 +8,21 @@ from typer import Option
 
 from batchjobs.cli import output
 from batchjobs.cli.following import batches
-from batchjobs.cli.options import App, Json, RunId, Settings, SomeKey, Store, attached
+from batchjobs.cli.options import Json, RunId, SomeKey, Target
 
 _LONGEST_BATCH = 500
 
 
 def runs(
+    target: Target,
     key: SomeKey = None,
     limit: Annotated[int, Option("--limit", "-n", min=0, help="How many to list.")] = 20,
     state: Annotated[str | None, Option(help="Only those in this state, such as failed.")] = None,
     before: Annotated[str | None, Option(metavar="RUN", help="Only those older than this.")] = None,
     as_json: Json = False,
-    app: App = None,
-    store: Store = None,
-    settings: Settings = None,
 ) -> None:
     """List runs and skipped slots, newest first."""
-    with attached(app, store, settings) as scheduler:
+    with target.attach() as scheduler:
         found = scheduler.runs(key, limit, state=state, before=before)
     if as_json:
         output.print_json(found)
@@ -48,17 +46,15 @@ def runs(
 
 
 def show(
+    target: Target,
     run_id: RunId,
     limit: Annotated[int, Option("--limit", "-n", min=0, help="Dropped batches to list.")] = 20,
     as_json: Json = False,
-    app: App = None,
-    store: Store = None,
-    settings: Settings = None,
 ) -> None:
     """Show a run, with the batches that it dropped and their errors."""
     from batchjobs.model.json import as_json as json_of
 
-    with attached(app, store, settings) as scheduler:
+    with target.attach() as scheduler:
         run = scheduler.run(run_id)
         dropped = scheduler._for_display(run_id, scheduler.dropped(run_id, limit))
     if as_json:
@@ -78,12 +74,7 @@ def show(
         output.say(f"\nAnd {run.dropped - len(dropped):,} more; see --limit.")
 
 
-def export(
-    as_json: Annotated[bool, Option("--json", hidden=True)] = True,
-    app: App = None,
-    store: Store = None,
-    settings: Settings = None,
-) -> None:
+def export(target: Target, as_json: Annotated[bool, Option("--json", hidden=True)] = True) -> None:
     """Print the jobs and triggers as JSON that `load` reads."""
-    with attached(app, store, settings) as scheduler:
+    with target.attach() as scheduler:
         output.say(json.dumps(scheduler.export(), indent=2))
