@@ -31,14 +31,11 @@ class Guarded(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
         try:
             return super().invoke(ctx)
-        except BatchJobsError as error:
-            output.warn(f"Error: {error}", "red")
-            is_outside = isinstance(error, StoreError | ConsulError)
-            raise typer.Exit(Code.UNREACHABLE if is_outside else Code.MISTAKE) from None
         except BrokenPipeError:
             # Python flushes once more as it exits, and would complain then.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             raise typer.Exit(Code.CLOSED_PIPE) from None
-        except OSError as error:
+        except (BatchJobsError, OSError) as error:
             output.warn(f"Error: {error}", "red")
-            raise typer.Exit(Code.UNREACHABLE) from None
+            is_outside = isinstance(error, StoreError | ConsulError | OSError)
+            raise typer.Exit(Code.UNREACHABLE if is_outside else Code.MISTAKE) from None

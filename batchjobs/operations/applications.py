@@ -14,13 +14,13 @@ from batchjobs.store.tables import catalog
 
 
 def named_or_only(snapshot: Snapshot) -> str:
-    wanted, (location, found) = _named(snapshot), _in_store(snapshot)
+    with _opened(snapshot, "") as store, store.read() as tx:
+        wanted, found = _named(snapshot), catalog.applications(tx)
     if wanted in found or (wanted is None and len(found) == 1):
         return wanted or found[0]
     problem = f"no application {wanted!r}" if wanted else f"{len(found)} applications"
-    raise NotFoundError(
-        f"The store {location} has {problem}. Choose one with --app: {', '.join(found)}."
-    )
+    hint = f"Choose one with --app: {', '.join(found)}."
+    raise NotFoundError(f"The store {store.backend.location} has {problem}. {hint}")
 
 
 def of_script(name: str, jobs: Iterable[Job], settings: SettingsSource) -> str | None:
@@ -47,12 +47,6 @@ def of_module(store: Store, jobs: Iterable[Job]) -> str | None:
 def _named(snapshot: Snapshot) -> str | None:
     is_named = snapshot.source("settings.application-name") != DEFAULT
     return snapshot.framework.application_name if is_named else None
-
-
-def _in_store(snapshot: Snapshot) -> tuple[str, list[str]]:
-    """The store's location, and its applications."""
-    with _opened(snapshot, "") as store, store.read() as tx:
-        return store.backend.location, catalog.applications(tx)
 
 
 def _opened(snapshot: Snapshot, app: str) -> closing[Store]:

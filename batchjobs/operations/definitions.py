@@ -20,7 +20,7 @@ from batchjobs.settings.merge.jobs import job_shape
 from batchjobs.settings.merge.shapes import shape_of
 from batchjobs.settings.models import Overlap
 from batchjobs.store import Store
-from batchjobs.store.saving import save
+from batchjobs.store.saving import ordering
 from batchjobs.store.tables import catalog
 from batchjobs.triggers import Trigger, format_duration, is_stored_as, is_stored_elsewhere
 
@@ -118,8 +118,8 @@ def add_as_data(
     replace: bool,
 ) -> Changes:
     """Adding the very same job again, as at each start of a program, changes nothing."""
-    name, changes = normal_key(key), Changes(now)
-    with store.write(durable=True) as tx:
+    name = normal_key(key)
+    with ordering(store, now) as (tx, changes):
         old = catalog.load(tx, [name]).get(name)
         job = old or JobRecord(name, key)
         wanted = {
@@ -140,5 +140,4 @@ def add_as_data(
                 changes.edit_trigger(record.retire())
         for trigger in wanted.values():
             job_commands.put_trigger(job, changes, trigger)
-        save(tx, changes)
     return changes

@@ -18,7 +18,7 @@ from batchjobs.scheduling.changes import Changes
 from batchjobs.scheduling.schedules import reschedule
 from batchjobs.settings import normal_key
 from batchjobs.store import Store
-from batchjobs.store.saving import save
+from batchjobs.store.saving import ordering
 from batchjobs.store.tables import catalog, positions
 from batchjobs.triggers import Position, Trigger, place
 
@@ -27,11 +27,10 @@ _JOBS_PER_TRANSACTION = 250
 
 @contextlib.contextmanager
 def _changing(store: Store, now: datetime, key: str) -> Iterator[tuple[JobRecord, Changes]]:
-    with store.write(durable=True) as tx:
-        job, changes = find_job(tx, key, backlog=True), Changes(now)
+    with ordering(store, now) as (tx, changes):
+        job = find_job(tx, key, backlog=True)
         yield job, changes
         changes.edit_job(job)
-        save(tx, changes)
 
 
 def pause_all(store: Store, paused: bool) -> None:
@@ -73,8 +72,8 @@ def resume_job(store: Store, now: datetime, key: str) -> Changes:
 
 def rewind_job(store: Store, now: datetime, key: str) -> Changes:
     """Forget the slots that were claimed while a clock ran ahead."""
-    with store.write(durable=True) as tx:
-        job, changes = find_job(tx, key), Changes(now)
+    with ordering(store, now) as (tx, changes):
+        job = find_job(tx, key)
         for record in job.triggers.values():
             last = record.position.last_slot
             if (last and last > now) or rules.stranded_until(record, now):
@@ -83,7 +82,6 @@ def rewind_job(store: Store, now: datetime, key: str) -> Changes:
                 changes.edit_trigger(record).previous_success = None
         positions.forget_own(tx, job.job)
         changes.edit_job(job)
-        save(tx, changes)
     return changes
 
 
@@ -109,11 +107,10 @@ def clear(store: Store, now: datetime) -> Iterator[Changes]:
     with store.read() as tx:
         names = catalog.keys(tx)
     for at in range(0, len(names), _JOBS_PER_TRANSACTION):
-        with store.write(durable=True) as tx:
-            changes, piece = Changes(now), names[at : at + _JOBS_PER_TRANSACTION]
+        with ordering(store, now) as (tx, changes):
+            piece = names[at : at + _JOBS_PER_TRANSACTION]
             for job in catalog.load(tx, piece, backlog=True).values():
                 transitions.remove(changes, job)
-            save(tx, changes)
         yield changes
 
 

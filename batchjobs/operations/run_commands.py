@@ -18,7 +18,7 @@ from batchjobs.operations.lookup import find_job, find_run
 from batchjobs.scheduling import admission, transitions
 from batchjobs.scheduling.changes import Changes
 from batchjobs.store import Store, Transaction
-from batchjobs.store.saving import save
+from batchjobs.store.saving import ordering
 from batchjobs.triggers import slots_between
 
 Moment = datetime | date | str
@@ -29,10 +29,8 @@ _DATA = TypeAdapter(dict[str, JsonValue], config=ConfigDict(allow_inf_nan=False)
 
 
 def run_now(store: Store, now: datetime, key: str, data: Mapping[str, Any] | None) -> Changes:
-    with store.write(durable=True) as tx:
-        changes = Changes(now)
+    with ordering(store, now) as (tx, changes):
         request(tx, changes, key, data)
-        save(tx, changes)
     return changes
 
 
@@ -47,7 +45,7 @@ def request(
 
 def retry(store: Store, now: datetime, run_id: str) -> Changes:
     """A new run for what the given one dropped or never reached."""
-    with store.write(durable=True) as tx:
+    with ordering(store, now) as (tx, changes):
         earlier = find_run(tx, run_id)
         _check_retriable(earlier)
         job = _runnable(tx, earlier.job)
@@ -63,11 +61,9 @@ def retry(store: Store, now: datetime, run_id: str) -> Changes:
             retry_of=earlier.id if has_plan else earlier.retry_of or earlier.id,
             data_of=earlier.trigger or earlier.data_of,
         )
-        changes = Changes(now)
         admission.request(changes, job, run)
         if run.state is not RunState.SKIPPED:
             changes.edit(earlier).retried_by = run.id
-        save(tx, changes)
     return changes
 
 
@@ -85,10 +81,8 @@ def backfill(store: Store, now: datetime, key: str, start: Moment, end: Moment) 
     wanted = list(itertools.islice(merged, MAX_BACKFILL + 1))
     if len(wanted) > MAX_BACKFILL:
         raise OperationError(f"A backfill takes at most {MAX_BACKFILL:,} slots. Shorten the span.")
-    with store.write(durable=True) as tx:
-        changes = Changes(now)
+    with ordering(store, now) as (tx, changes):
         admission.backfill(changes, _runnable(tx, key), wanted)
-        save(tx, changes)
     return changes
 
 
@@ -123,16 +117,11 @@ def _instant(given: Moment, job: JobRecord, time_of_day: time) -> datetime:
 
 def cancel_run(store: Store, now: datetime, run_id: str) -> Changes:
     """Does nothing to a run that has already ended."""
-    with store.write(durable=True) as tx:
-        run, changes = find_run(tx, run_id), Changes(now)
+    with ordering(store, now) as (tx, changes):
+        run = find_run(tx, run_id)
         if not run.state.finished:
-            transitions.cancel(
-                changes,
-                find_job(tx, run.job, even_removed=True),
-                run,
-                "it was cancelled on request",
-            )
-            save(tx, changes)
+            job = find_job(tx, run.job, even_removed=True)
+            transitions.cancel(changes, job, run, "it was cancelled on request")
     return changes
 
 

@@ -4,6 +4,7 @@ Python's sqlite3 lets go of the GIL for every row, and beside a busy thread it t
 back. So on SQLite many rows travel as one JSON text, in either direction.
 """
 
+import functools
 import importlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -35,7 +36,8 @@ class Write:
         return self._build(dialect, {n: func.json_extract(row, p) for n, p in paths.items()}, True)
 
 
-def inserting(table: Table, names: Sequence[str]) -> Write:
+@functools.cache
+def inserting(table: Table, names: tuple[str, ...]) -> Write:
     return Write(names, lambda _, given, many: _filled(insert(table), given, many))
 
 
@@ -62,7 +64,8 @@ def replacing(table: Table) -> Write:
     return upsert(table, table.primary_key.columns.keys(), others)
 
 
-def updating(table: Table, on: Sequence[str], changing: Sequence[str], **held: str) -> Write:
+@functools.cache
+def updating(table: Table, on: tuple[str, ...], changing: tuple[str, ...], **held: str) -> Write:
     """`held` names further columns to match, each with the value that it must have."""
 
     def build(dialect: Dialect, given: _Given, many: bool) -> Any:
@@ -73,6 +76,7 @@ def updating(table: Table, on: Sequence[str], changing: Sequence[str], **held: s
     return Write([*on, *held.values(), *changing], build)
 
 
+@functools.cache
 def gathered(query: Select[Any]) -> Select[Any]:
     """Its rows as one JSON text."""
     return select(func.json_group_array(func.json_array(*query.subquery().c)))

@@ -1,8 +1,21 @@
 """Writes what a transaction has changed."""
 
+import contextlib
+from collections.abc import Iterator
+from datetime import datetime
+
 from batchjobs.scheduling.changes import Changes
+from batchjobs.store.database import Store
 from batchjobs.store.sql import Transaction
 from batchjobs.store.tables import catalog, history, positions, runs
+
+
+@contextlib.contextmanager
+def ordering(store: Store, now: datetime) -> Iterator[tuple[Transaction, Changes]]:
+    """The transaction for a user's order. Its changes are saved as the block ends."""
+    with store.write(durable=True) as tx:
+        yield tx, (changes := Changes(now))
+        save(tx, changes)
 
 
 def save(tx: Transaction, changes: Changes) -> None:

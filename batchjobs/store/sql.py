@@ -26,7 +26,6 @@ Row = tuple[Any, ...]
 Statement = ClauseElement | Callable[[Dialect], ClauseElement]
 
 _FEW = 4
-_gathered = functools.cache(gathered)
 
 
 class Transaction:
@@ -62,7 +61,7 @@ class Transaction:
         """In any order. A bool may come as a number."""
         if not self._compiler.prefers_json:
             return self.rows(query, **values)
-        ((text,),) = self.rows(_gathered(query), **values)
+        ((text,),) = self.rows(gathered(query), **values)
         return from_json(text, cache_strings=False)  # type: ignore[no-any-return]
 
     def run_many(self, statement: Statement, rows: Sequence[dict[str, Any]]) -> int:

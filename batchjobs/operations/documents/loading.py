@@ -22,6 +22,7 @@ from batchjobs.store import Store
 from batchjobs.store.saving import save
 from batchjobs.store.tables import catalog
 from batchjobs.triggers import Position, Trigger
+from batchjobs.triggers.value import InvalidTriggerError
 
 Check = Callable[[Iterable[tuple[str, str]]], None]
 """Raises SettingsError if a (key, stored definition) could not run."""
@@ -88,8 +89,8 @@ class _Loading:
         try:
             yield
         except (JobError, ScheduleError, OverflowError) as error:
-            problems = [p for p in getattr(error, "problems", ()) if p.path]
-            found = [f"{path}.{triggers.field_of(p.path[0])}: {p.message}" for p in problems]
+            problems = error.problems if isinstance(error, InvalidTriggerError) else ()
+            found = [f"{path}.{triggers.field_of(at[0])}: {text}" for at, text in problems if at]
             self._faults += found or [f"{path}: {error}"]
         if len(self._faults) > _ENOUGH_FAULTS:
             self.stop_on_faults()

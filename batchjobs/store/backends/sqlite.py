@@ -21,9 +21,9 @@ if TYPE_CHECKING:
 _HAS_EFFECTIVE_IDS = os.access in os.supports_effective_ids
 OWN_FOLDER = ".batchjobs"
 _UNWRITABLE = "Let this user write to the file and its folder, or set `store` to another place."
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _ADVICE = {
-    sqlite3.SQLITE_CORRUPT: DAMAGED,
-    sqlite3.SQLITE_NOTADB: DAMAGED,
+    **dict.fromkeys(_DAMAGE, DAMAGED),
     sqlite3.SQLITE_BUSY: "Close the program that is holding a transaction open on it.",
     sqlite3.SQLITE_FULL: "Free some space on its disk.",
     sqlite3.SQLITE_IOERR: "Check that its disk has space and works.",
@@ -119,7 +119,7 @@ class SqliteFile(SqliteMemory):
         self._files.note_logs_of(cursor.connection)
 
     def after_failure(self, connection: Any, error: Any, app: str) -> None:
-        if self.advice(error) == DAMAGED:
+        if _code(error) in _DAMAGE:
             raise error  # ends the connection, whose cache would keep the bad pages after a repair
 
     def check(self, connection: Connection) -> None:

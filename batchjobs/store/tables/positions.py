@@ -25,8 +25,8 @@ _OWN_TRIGGERS = select(*own_triggers.c[*_NAMES]).where(
 )
 _SAVE_TRIGGER, _SAVE_OWN_TRIGGER = replacing(triggers), replacing(own_triggers)
 _FORGET_OWN = delete(own_triggers).where(*matching(own_triggers, "app", "job"))
-_ADVANCE = updating(triggers, ["app", "job", "name"], ["last_slot", "next_slot", "fired"])
-_SUCCEED = updating(triggers, ["app", "job", "name"], ["previous_success"])
+_ADVANCE = updating(triggers, ("app", "job", "name"), ("last_slot", "next_slot", "fired"))
+_SUCCEED = updating(triggers, ("app", "job", "name"), ("previous_success",))
 
 
 def of_jobs(tx: Transaction, listed_jobs: str) -> list[TriggerRecord]:

@@ -111,12 +111,7 @@ def owned(tx: Transaction) -> list[Any]:
 def add(tx: Transaction, records: Iterable[RunRecord]) -> None:
     """In order, and only the columns that apply."""
     for columns, rows in itertools.groupby(map(_row, records), tuple):
-        tx.run_many(_insert(columns), list(rows))
-
-
-@functools.cache
-def _insert(columns: tuple[str, ...]) -> Any:
-    return inserting(runs, ["app", *columns])
+        tx.run_many(inserting(runs, ("app", *columns)), list(rows))
 
 
 def add_skips(tx: Transaction, records: Iterable[RunRecord]) -> None:
@@ -135,13 +130,8 @@ def save(tx: Transaction, records: Iterable[tuple[RunRecord, int]]) -> None:
         by_columns.setdefault(tuple(row), []).append(row)
         row["id"], row["held_token"] = run.id, token
     for columns, rows in by_columns.items():
-        if tx.run_many(_update(columns), rows) != len(rows):
+        if tx.run_many(updating(runs, ("id",), columns, token="held_token"), rows) != len(rows):
             raise StoreError("A run was changed in the store by something other than batchjobs.")
-
-
-@functools.cache
-def _update(columns: tuple[str, ...]) -> Any:
-    return updating(runs, ["id"], columns, token="held_token")
 
 
 def release_backlog(tx: Transaction, of_jobs: Iterable[str]) -> None:
