@@ -167,8 +167,8 @@ def _stored(source: Source) -> Iterator[Reading]:
         with source.store.read() as tx:
             facts, jobs = JobFacts(tx), overview.all_jobs(tx)
         for row in jobs:
-            if upcoming := facts.next_run(row):
-                yield "next_run_timestamp_seconds", "", _job(row.key), upcoming.timestamp()
+            if upcoming := facts.next_slot(row):
+                yield "next_run_timestamp_seconds", "", _job(row.key), upcoming / 1e6
             if (slots := facts.slots.get(row.job)) and (success := slots.previous_success):
                 yield "last_success_timestamp_seconds", "", _job(row.key), success / 1e6
             if row.job in facts.unfinished:

@@ -1,7 +1,6 @@
 """What each job and each node is doing, as the store shows it."""
 
 from collections import Counter
-from datetime import datetime
 from typing import Any
 
 from batchjobs.model.info import JobSummary, NodeInfo, RunState, job_state
@@ -20,10 +19,10 @@ class JobFacts:
         self._switched_on = {job for offer in offers for job, is_on in offer.items() if is_on}
         self._read = RowReader()
 
-    def next_run(self, row: Any) -> datetime | None:
+    def next_slot(self, row: Any) -> int | None:
         is_held = row.paused or row.cancelled or self._all_paused or self._is_orphaned(row.job)
         slots = self.slots.get(row.job)
-        return self._read.instant(slots.next_slot) if slots and not is_held else None
+        return slots.next_slot if slots and not is_held else None
 
     def summary(self, row: Any) -> JobSummary:
         running, waiting = self.unfinished.get(row.job, (0, 0))
@@ -31,7 +30,7 @@ class JobFacts:
             row.key,
             job_state(cancelled=row.cancelled, running=running > 0, has_run=row.id is not None),
             bool(row.paused or self._all_paused),
-            self.next_run(row),
+            self._read.instant(self.next_slot(row)),
             running,
             waiting,
             row.id,

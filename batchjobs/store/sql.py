@@ -128,12 +128,13 @@ def columns_for(record: Any, table: Table, **renamed: str) -> list[Any]:
 
 def named(query: Select[Any], rows: Iterable[Row]) -> Iterator[Any]:
     """The query's rows, with an attribute for each column."""
-    return map(_row_type(query)._make, rows)
+    return map(_row_maker(query), rows)
 
 
 @functools.cache
-def _row_type(query: Select[Any]) -> Any:
-    return collections.namedtuple("Row", query.selected_columns.keys())
+def _row_maker(query: Select[Any]) -> Callable[[Row], Any]:
+    kind = collections.namedtuple("kind", query.selected_columns.keys())  # type: ignore[misc]
+    return functools.partial(tuple.__new__, kind)  # twice as quick as `_make`
 
 
 def fields_of(record: object, columns: Iterable[str]) -> dict[str, Any]:

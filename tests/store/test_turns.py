@@ -28,15 +28,17 @@ def test_a_series_of_transactions_cannot_keep_out_a_renewal(store_url):
             order.append(node)
 
     with closing(Store(store_url, "test")) as store:
-        with store.write():
-            threads = [queue_up(store._connections.write_lock, renew, node) for node in "abcde"]
-        for _ in range(3):
-            with store.write() as tx:
-                catalog.revise(tx)
-                order.append("series")
-        for thread in threads:
-            thread.join()
-    assert order == [*"abcde", "series", "series", "series"]
+        for _ in range(20):  # an unfair lock gets it right now and then
+            order.clear()
+            with store.write():
+                threads = [queue_up(store._connections.write_lock, renew, node) for node in "abc"]
+            for _ in range(3):
+                with store.write() as tx:
+                    catalog.revise(tx)
+                    order.append("series")
+            for thread in threads:
+                thread.join()
+            assert order == [*"abc", "series", "series", "series"]
 
 
 def test_one_who_gives_up_or_fails_holds_nobody_up():

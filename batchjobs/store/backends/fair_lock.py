@@ -26,6 +26,7 @@ class FairLock:
             yield self.line[0] is turn or turn.acquire(timeout=timeout)
         finally:
             self.line.remove(turn)
-            # The first may have left meanwhile, or have been woken already.
-            with contextlib.suppress(IndexError, RuntimeError):
-                self.line[0].release()
+            if self.line:
+                # The first may have left meanwhile, or have been woken already.
+                with contextlib.suppress(IndexError, RuntimeError):
+                    self.line[0].release()
