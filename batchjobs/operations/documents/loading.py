@@ -90,7 +90,8 @@ class _Loading:
             yield
         except (JobError, ScheduleError, OverflowError) as error:
             problems = error.problems if isinstance(error, InvalidTriggerError) else ()
-            found = [f"{path}.{triggers.field_of(at[0])}: {text}" for at, text in problems if at]
+            placed = [problem for problem in problems if problem.path]
+            found = [f"{path}.{triggers.field_of(p.path[0])}: {p.message}" for p in placed]
             self._faults += found or [f"{path}: {error}"]
         if len(self._faults) > _ENOUGH_FAULTS:
             self.stop_on_faults()

@@ -13,7 +13,6 @@ from typing import NamedTuple
 from sqlalchemy import BigInteger, bindparam, delete, select, update
 
 from batchjobs.common.spans import TICK, from_micros
-from batchjobs.store.backends.backend import Backend
 from batchjobs.store.many_rows import upsert
 from batchjobs.store.row_reader import RowReader
 from batchjobs.store.schema import nodes, own_triggers
@@ -31,7 +30,6 @@ class Liveness(Enum):
 class Peer(NamedTuple):
     id: str
     liveness: Liveness
-    expired: bool
     revision: int
     """Of its offer."""
     datacenter: str | None
@@ -92,7 +90,7 @@ def problems(tx: Transaction) -> dict[str, list[str]]:
 def peers(tx: Transaction) -> list[Peer]:
     """The one place that decides who is alive."""
     return [
-        Peer(node, _liveness(tx, node, bool(expired)), bool(expired), revision, datacenter, joined)
+        Peer(node, _liveness(tx, node, bool(expired)), revision, datacenter, joined)
         for node, expired, revision, datacenter, joined in tx.rows(_PEERS)
     ]
 
@@ -103,13 +101,9 @@ def _liveness(tx: Transaction, node: str, expired: bool) -> Liveness:
     return Liveness.FROZEN if expired else Liveness.ALIVE
 
 
-def alive(tx: Transaction, backend: Backend) -> list[Peer]:
-    return [peer for peer in peers(tx) if peer.liveness is Liveness.ALIVE]
-
-
 def members(tx: Transaction) -> set[str]:
     """The nodes that have neither left nor been given up."""
-    return {node for (node,) in tx.rows(_MEMBERS)}
+    return set(tx.column(_MEMBERS))
 
 
 def offers(tx: Transaction) -> dict[str, dict[str, bool]]:
