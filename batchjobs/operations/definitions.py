@@ -16,8 +16,8 @@ from batchjobs.operations.run_commands import checked_data
 from batchjobs.scheduling.changes import Changes
 from batchjobs.settings import JobSettings, normal_key
 from batchjobs.settings.masking import is_secret_by_type
+from batchjobs.settings.merge.field_types import shape_of
 from batchjobs.settings.merge.jobs import job_shape
-from batchjobs.settings.merge.shapes import shape_of
 from batchjobs.settings.models import Overlap
 from batchjobs.store import Store
 from batchjobs.store.saving import ordering

@@ -8,7 +8,7 @@ from inspect import isfunction
 from numbers import Number
 from typing import Any
 
-from batchjobs.settings.merge.shapes import Shape, shape_of
+from batchjobs.settings.merge.field_types import Shape, shape_of
 from batchjobs.settings.models import JobSettings, Overlap
 from batchjobs.triggers import Cron, Interval
 

@@ -12,7 +12,7 @@ from pydantic import AnyUrl, BaseModel
 
 from batchjobs.common.sizes import DEEPEST
 from batchjobs.settings.layers import Layer, SecretText
-from batchjobs.settings.merge.shapes import SECRET_TYPES, Shape
+from batchjobs.settings.merge.field_types import SECRET_TYPES, Shape
 
 MASK = "***"
 # A shorter secret is masked only as a whole word, or it would blot out parts of most words.

@@ -18,7 +18,7 @@ from batchjobs.common.sizes import LONGEST_NAME
 from batchjobs.common.zones import ZoneName
 from batchjobs.settings.addresses import split_address
 from batchjobs.settings.layers import ROOT
-from batchjobs.settings.merge.shapes import shape_of
+from batchjobs.settings.merge.field_types import shape_of
 from batchjobs.settings.rates import RateLimit
 from batchjobs.triggers import Duration, parse_duration
 

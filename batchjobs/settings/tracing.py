@@ -13,9 +13,9 @@ from batchjobs.common.wording import did_you_mean, normal_key
 from batchjobs.errors import NotFoundError
 from batchjobs.settings.layers import CALENDARS, FRAMEWORK, leaves
 from batchjobs.settings.masking import MASK, masked
+from batchjobs.settings.merge.field_types import SECRET_TYPES
 from batchjobs.settings.merge.merged_table import KeyPath
 from batchjobs.settings.merge.schedules import SCHEDULE, TRIGGERS
-from batchjobs.settings.merge.shapes import SECRET_TYPES
 from batchjobs.settings.snapshot import Snapshot
 
 _UNSET = object()

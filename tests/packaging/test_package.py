@@ -22,7 +22,7 @@ def python(*arguments, cwd=None):
 
 
 def test_importing_starts_nothing_and_needs_nothing_that_only_unix_has(tmp_path):
-    assert "batchjobs.settings.live.writers" in python(HERE / "import_everything.py").split()
+    assert "batchjobs.settings.live.open_files" in python(HERE / "import_everything.py").split()
     assert not list(tmp_path.iterdir())
 
 

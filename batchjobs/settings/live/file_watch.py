@@ -9,7 +9,7 @@ from pathlib import Path
 
 from batchjobs.clock import Uptime
 from batchjobs.settings.layers import Fault, File, Layer, Report
-from batchjobs.settings.live.writers import Writers
+from batchjobs.settings.live.open_files import OpenFiles
 from batchjobs.settings.sources.files import read_file
 from batchjobs.settings.sources.local import Sources
 
@@ -37,7 +37,7 @@ class FileWatch:
     """Compares `stat`s, which follow links and work on any file system."""
 
     def __init__(self, sources: Sources, layers: Iterable[Layer], now: Uptime) -> None:
-        self._sources, self._writers = sources, Writers()
+        self._sources, self._open_files = sources, OpenFiles()
         self._files = {layer.file: _Watched(layer.file, layer) for layer in layers if layer.file}
         self.layers: list[Layer] | None = None
         """All the local layers, once any has changed."""
@@ -58,7 +58,7 @@ class FileWatch:
         return min((look for look in looks if look > now), default=None)
 
     def close(self) -> None:
-        self._writers.close()
+        self._open_files.close()
 
     def _layers(self) -> list[Layer]:
         return [each.layer for each in self._files.values() if each.layer]
@@ -67,19 +67,19 @@ class FileWatch:
         """Returns the notes on files that are passed over."""
         for file in self._sources.files(listing := Report()):
             self._files.setdefault(file, _Watched(file, None))
-        touched = self._writers.touched()
+        touched = self._open_files.touched()
         for each in self._files.values():
             stamp = _stamp(each.file.path)
             if stamp != each.stamp or each.real_path is None or each.real_path in touched:
                 each.stamp, each.changed_at = stamp, now
                 each.inode = each.inode or (stamp[0] if stamp else None)
                 each.real_path = Path(os.path.realpath(each.file.path))
-                self._writers.follow(each.real_path.parent)
+                self._open_files.follow(each.real_path.parent)
         return listing.notes
 
     def _take(self, each: _Watched, *, is_overdue: bool) -> None:
         file, old = each.file, each.layer
-        if each.real_path in self._writers.open:
+        if each.real_path in self._open_files.paths:
             if is_overdue:
                 self._keep(each, "is still open for writing, so it is not read")
             return

@@ -5,8 +5,8 @@ from types import MappingProxyType
 
 from batchjobs.common.wording import unquoted
 from batchjobs.settings.layers import CALENDARS, Part
+from batchjobs.settings.merge.field_types import Name, Shape
 from batchjobs.settings.merge.merged_table import Table
-from batchjobs.settings.merge.shapes import Name, Shape
 from batchjobs.triggers import Calendar
 from batchjobs.triggers.value import InvalidTriggerError
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from batchjobs.common.wording import normal_key
 from batchjobs.settings.layers import FRAMEWORK, ROOT, Part, Report
+from batchjobs.settings.merge.field_types import shape_of
 from batchjobs.settings.merge.merged_table import Table
-from batchjobs.settings.merge.shapes import shape_of
 from batchjobs.settings.models import LIVE_FRAMEWORK_KEYS, FrameworkSettings
 
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from batchjobs.settings.layers import Part, Report
 from batchjobs.settings.masking import Secrets
+from batchjobs.settings.merge.field_types import UNTYPED
 from batchjobs.settings.merge.jobs import PLAIN, Declared, JobConfig, merge_job, validate_job
 from batchjobs.settings.merge.kill_switch import as_flag, read_switch
 from batchjobs.settings.merge.merged_table import Table
-from batchjobs.settings.merge.shapes import UNTYPED
 from batchjobs.settings.models import JobSettings, Overlap
 from batchjobs.triggers import Calendar
 

@@ -7,9 +7,9 @@ from typing import Any, TypedDict
 
 from batchjobs.common.wording import normal_key
 from batchjobs.settings.layers import CODE, DEFAULTS, ROOT, Part, Report
+from batchjobs.settings.merge.field_types import Name, Shape, shape_of
 from batchjobs.settings.merge.merged_table import Table, unknown_key
 from batchjobs.settings.merge.schedules import SCHEDULE, TRIGGERS, build_overlap, build_triggers
-from batchjobs.settings.merge.shapes import Name, Shape, shape_of
 from batchjobs.settings.models import Dedup, JobSettings, Overlap
 from batchjobs.triggers import Calendar, Cron, Interval, Once, Trigger
 

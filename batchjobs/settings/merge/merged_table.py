@@ -12,8 +12,8 @@ from batchjobs.common.wording import did_you_mean, normal_key, problems_in, show
 from batchjobs.errors import ScheduleError
 from batchjobs.settings.formats.json import DuplicateKeyError
 from batchjobs.settings.layers import DEFAULTS, ROOT, EnvText, Fault, Part
+from batchjobs.settings.merge.field_types import Entry, Shape
 from batchjobs.settings.merge.kill_switch import SWITCH, resembles_switch
-from batchjobs.settings.merge.shapes import Entry, Shape
 from batchjobs.settings.sources.environment import typed
 from batchjobs.triggers import parse_duration
 from batchjobs.triggers.kinds import foreign_fields

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from batchjobs.settings.formats import json
 from batchjobs.settings.layers import ROOT, EnvText, Layer, nested
-from batchjobs.settings.merge.shapes import Shape
+from batchjobs.settings.merge.field_types import Shape
 
 PREFIX = "BATCHJOBS_"
 ENV_NAME = f"{PREFIX}ENV"

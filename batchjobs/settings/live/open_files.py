@@ -8,11 +8,11 @@ from typing import Any
 _MODIFY = 0x2  # IN_MODIFY
 
 
-class Writers:
+class OpenFiles:
     """Asks Linux's inotify. Without it, or with the user's share used up, it knows of none."""
 
     def __init__(self) -> None:
-        self.open: set[Path] = set()
+        self.paths: set[Path] = set()
         """Written to and not yet closed, as of the last call of `touched`."""
         self._inotify: Any = None
         self._folders: dict[int, Path] = {}
@@ -32,9 +32,9 @@ class Writers:
         for event in self._inotify.read(timeout=0) if self._inotify else ():
             if event.wd in self._folders:
                 touched.add(path := self._folders[event.wd] / event.name)
-                (self.open.add if event.mask == _MODIFY else self.open.discard)(path)
+                (self.paths.add if event.mask == _MODIFY else self.paths.discard)(path)
             else:
-                self.open.clear()  # the queue overflowed, so a close may have been lost
+                self.paths.clear()  # the queue overflowed, so a close may have been lost
         return touched
 
     def close(self) -> None:
