@@ -169,8 +169,10 @@ def named(trigger: Trigger) -> Trigger:
 def put_trigger(
     job: JobRecord, changes: Changes, trigger: Trigger, exported: Position | None = None
 ) -> None:
+    if (hashed := trigger.for_job(job.job)) is not trigger:
+        hashed.check_can_fire()
     name = stored_name(job, trigger.key)
-    changed = reschedule(job, name, trigger, changes.now, exported)
+    changed = reschedule(job, name, hashed, changes.now, exported)
     record = job.triggers[name]
     if changed or record.added or trigger.data:  # else it stays with the settings that gave it
         record.added, record.data = True, checked_data(trigger.data, "trigger's data")

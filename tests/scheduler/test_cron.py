@@ -108,3 +108,20 @@ def test_a_bad_schedule_is_refused(schedule, message):
 def test_a_bad_calendar_is_refused():
     with pytest.raises(SettingsError, match=r"scheduledjobs\.calendars\.off\.weekdays: should be"):
         triggers({"calendars": {"off": {"weekdays": ["caturday"]}}})
+
+
+def test_a_hash_follows_the_jobs_key_however_the_trigger_arrives(start):
+    hashed, scheduler = Cron("H H(0-7) * * *"), start(recorder([]))
+    for _ in range(2):
+        scheduler.add_trigger("tick", hashed)
+    entry = {"name": "a", "jobName": "copy", "jobGroup": "", "cronExpression": "0 H H ? * *"}
+    copy = {"name": "copy", "group": "", "jobClass": "tick"}
+    scheduler.load({"jobs": [copy], "cronTriggers": [entry]})
+    expected = [hashed.for_job("tick").cron, Cron("0 H H ? * *").for_job("copy").cron]
+    document = scheduler.export()
+    assert sorted(each["cronExpression"] for each in document["cronTriggers"]) == sorted(expected)
+    due = [scheduler.job(key).next_run for key in ("tick", "copy")]
+    scheduler.shutdown()
+    scheduler = start(recorder([]))
+    scheduler.load(document)
+    assert [scheduler.job(key).next_run for key in ("tick", "copy")] == due

@@ -161,7 +161,8 @@ class _Loading:
                 for key in masks_in(data):
                     self._refuse_mask(f"{path}.jobDataMap.{key}", f"the trigger {name}")
                 trigger = trigger.model_copy(update={"data": data})
-                job_commands.put_trigger(job, self.changes, trigger, exported)
+                with self._at(path):
+                    job_commands.put_trigger(job, self.changes, trigger, exported)
                 self.changes.edit_job(job)
         self._retire_moved([stored[name] for name in jobs if name in stored], seen.keys())
 
