@@ -70,9 +70,8 @@ class Guest:
         args = tuple(error or arg if isinstance(arg, RemoteError) else arg for arg in request.args)
         call = Call(Place.WORKER, request.hook, lambda: args)
         reply = self._actor.answer(call, request.attempt, request.batch_id, self._settings)
-        if request.hook == "on_stop":
-            self._actor.close()
-        return reply._replace(outcome=self._sendable(request.hook, reply.outcome))
+        reply.outcome = self._sendable(request.hook, reply.outcome)
+        return reply
 
     def _sendable(self, hook: str, outcome: Any) -> Any:
         if isinstance(outcome, BatchResult):

@@ -41,6 +41,7 @@ class LocalActor:
         self.redact: Callable[[str], str] = surroundings.redact
         # Empty, so that nothing passes from one run to the next on a reused thread.
         self._variables = contextvars.Context()
+        self._fork_guard = ChildEndsHere()
         self._mail: Mail | None = None
         self._saw_stop = False
         self._counts: dict[str, float] = {}
@@ -69,7 +70,8 @@ class LocalActor:
     def answer_mail(self) -> Reply:
         assert self._mail is not None
         reply = self._reply(self._mail.answer())
-        return reply._replace(lost=[Place.NODE]) if self.actor.actor_stopped.is_set() else reply
+        reply.lost = [Place.NODE] if self.actor.actor_stopped.is_set() else ()
+        return reply
 
     def unregister(self) -> None:
         """From any thread."""
@@ -79,7 +81,8 @@ class LocalActor:
 
     def close(self) -> None:
         self.unregister()
-        self.actor = None  # so that its memory need not wait for the collector
+        # Both refer back to this, and the run's memory must not wait for the collector.
+        self.actor = self._variables = None  # type: ignore[assignment]
 
     def _create(self, notice: Callable[[], None] | None) -> None:
         view, bindings = context.RunContext(self), self._surroundings.bindings()
@@ -92,7 +95,7 @@ class LocalActor:
             self._mail = Mail(actor, notice, self._resolve, self.redact)
 
     def _resolve(self, function: Callable[..., Any], *args: Any) -> Any:
-        with ChildEndsHere():
+        with self._fork_guard:
             outcome = self._variables.run(function, *args)
         if outcome is not None and inspect.isawaitable(outcome):
             return self._surroundings.run_coroutine(outcome, self._variables)

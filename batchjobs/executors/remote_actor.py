@@ -81,10 +81,11 @@ class RemoteActor:
                 self.close()
             reply = Reply(Failure.of(call.hook, error, run.redact))
         else:
-            self._settings_sent, reply = settings, reply._replace(outcome=self._read(reply.outcome))
+            self._settings_sent, reply.outcome = settings, self._read(reply.outcome)
             if reply.counts:
                 run.pulse.beat()
-        return reply if self._channel.is_open else reply._replace(lost=[Place.WORKER])
+        reply.lost = () if self._channel.is_open else [Place.WORKER]
+        return reply
 
     def _read(self, outcome: Any) -> Any:
         if isinstance(outcome, Failure):

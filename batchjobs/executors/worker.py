@@ -68,7 +68,7 @@ class Worker:
                     if self.is_abandoned:
                         return
                     if self.call is not None and self.call.overrun is not None:
-                        event = event._replace(outcome=self.call.overrun)
+                        event.outcome = self.call.overrun
                     self.call = self.signal.call = None
                     step = program.send(event) if error is None else program.throw(error)
                     event = error = None
@@ -97,8 +97,7 @@ class Worker:
                 self._remote = RemoteActor(self._crew.executor, self._run, self.data)
         elif call.spent:
             self._crew.deadlines_moved()
-        if call.place is Place.WORKER:
-            assert self._remote is not None
+        if self._remote is not None and call.place is Place.WORKER:
             return self._remote.answer(call, *about, self)
         assert self._local is not None
         if call.hook == MAIL:

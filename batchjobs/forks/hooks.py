@@ -12,8 +12,11 @@ class ChildEndsHere:
 
     __slots__ = ("_pid",)
 
-    def __enter__(self) -> None:
+    def __init__(self) -> None:
         self._pid = os.getpid()
+
+    def __enter__(self) -> None:
+        pass
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if os.getpid() != self._pid:

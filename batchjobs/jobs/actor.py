@@ -1,6 +1,5 @@
 """The base of every job."""
 
-import functools
 import re
 import threading
 from collections.abc import Awaitable, Sequence
@@ -37,6 +36,16 @@ class ScheduledJobActor(pykka.ThreadingActor, Generic[SettingsT, BindingsT]):
     run: RunContext
 
     use_daemon_thread = True
+    actor_inbox: Inbox
+    actor_ref: pykka.ActorRef[Self] = cast(Any, None)
+
+    def __new__(cls, *_args: Any, **_kwargs: Any) -> Self:
+        """What pykka needs is made here, as a dataclass or an __init__ may not call ours."""
+        self = super().__new__(cls)
+        self.actor_urn = f"urn:batchjobs:{new_id()}"
+        self.actor_inbox, self.actor_stopped = cls._create_actor_inbox(), threading.Event()
+        self.actor_ref = pykka.ActorRef(self)
+        return self
 
     def __init__(self, *_args: Any, **_kwargs: Any) -> None:
         """Not pykka's, whose uuid4 lets go of the GIL: beside a busy thread, for 5 ms a run."""
@@ -59,8 +68,7 @@ class ScheduledJobActor(pykka.ThreadingActor, Generic[SettingsT, BindingsT]):
     def on_run_end(self, info: RunInfo) -> Any:
         """Hear how the run ended. Not called for a run that was only interrupted."""
 
-    # The runtime that pykka lets us add. `actor_ref` and its parts are made when first wanted, as
-    # a dataclass or an __init__ without super() would lack them.
+    # The runtime that pykka lets us add
 
     @staticmethod
     def _create_actor_inbox() -> Inbox:
@@ -72,19 +80,3 @@ class ScheduledJobActor(pykka.ThreadingActor, Generic[SettingsT, BindingsT]):
             super()._start_actor_loop()
         else:
             self._actor_loop()
-
-    @functools.cached_property
-    def actor_ref(self) -> pykka.ActorRef[Self]:
-        return pykka.ActorRef(self)
-
-    @functools.cached_property
-    def actor_urn(self) -> str:  # type: ignore[override]
-        return f"urn:batchjobs:{new_id()}"
-
-    @functools.cached_property
-    def actor_inbox(self) -> Inbox:  # type: ignore[override]
-        return self._create_actor_inbox()
-
-    @functools.cached_property
-    def actor_stopped(self) -> threading.Event:  # type: ignore[override]
-        return threading.Event()

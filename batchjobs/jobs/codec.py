@@ -1,6 +1,5 @@
 """Batches as JSON, and the proof that they come back unchanged."""
 
-import contextlib
 import dataclasses
 import functools
 import json
@@ -12,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from datetime import date, datetime, time
 from decimal import Decimal
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter
 from pydantic_core import to_jsonable_python
@@ -28,12 +27,6 @@ class NotStorableError(ValueError):
     """A batch would not come back from JSON as it was."""
 
 
-class Encoded(NamedTuple):
-    text: str
-    mark: str
-    """A checksum of the batch itself, as the same text may be read in many ways."""
-
-
 class Codec:
     """Encodes and decodes by the job's declared batch type."""
 
@@ -47,15 +40,16 @@ class Codec:
         self._serializer, self._validator = adapter.serializer, adapter.validator
         self._has_union = "'type': 'union'" in repr(adapter.core_schema)
 
-    def encode(self, batch: Any) -> Encoded:
+    def encode(self, batch: Any) -> tuple[str, str]:
+        """Its text, and a mark: a checksum of the batch itself, which the text leaves open."""
         try:
             plain = _plain(batch)
             shape = None if plain else _shape(batch)  # first, as it refuses iterators
             back = self.decode(text := self._text(batch))
             if plain and plain == _plain(back):
-                return Encoded(text, _mark(back, plain))
+                return text, _mark(back, plain)
             if _shape(back) == (shape or _shape(batch)):
-                return Encoded(text, _mark(back, _plain(back)))
+                return text, _mark(back, _plain(back))
         except Exception as error:  # the job's validators and serializers may raise anything
             why = str(error) if isinstance(error, NotStorableError) else "does not fit its type"
             raise NotStorableError(f"a batch of type {type(batch).__name__} {why}") from None
@@ -85,16 +79,20 @@ class Codec:
         return batch
 
     def _text(self, batch: Any) -> str:
-        options: dict[str, Any] = {"by_alias": True, "round_trip": True, "warnings": False}
-        text = None
-        with contextlib.suppress(ValueError):
-            text = self._serializer.to_json((batch,), **options)[1:-1].decode()
+        try:
+            text = self._serializer.to_json(
+                (batch,), by_alias=True, round_trip=True, warnings=False
+            )[1:-1].decode()
             if "\ufffd" not in text:
                 return text
+        except ValueError:
+            text = ""
         # A file name that is not UTF-8 holds lone surrogates. Pydantic refuses them in a value and
         # replaces them in a key; Python's json writes them.
-        (parts,) = self._serializer.to_python((batch,), **options)
-        raw = json.dumps(parts, ensure_ascii=False, default=_jsonable, skipkeys=text is not None)
+        (parts,) = self._serializer.to_python(
+            (batch,), by_alias=True, round_trip=True, warnings=False
+        )
+        raw = json.dumps(parts, ensure_ascii=False, default=_jsonable, skipkeys=bool(text))
         escaped = raw.encode(errors="backslashreplace").decode()
         return text if text and escaped == raw else escaped
 

@@ -11,7 +11,7 @@ class Lease:
     """
 
     def __init__(self) -> None:
-        self._renewed = (0.0, 0.0)
+        self._renewed = self._ends = (0.0, 0.0)
         self._seconds = 0.0
 
     @staticmethod
@@ -20,6 +20,7 @@ class Lease:
 
     def renewed(self, mark: tuple[float, float], length: timedelta) -> None:
         self._renewed, self._seconds = mark, length.total_seconds()
+        self._ends = mark[0] + self._seconds, mark[1] + self._seconds
 
     def has_used(self, share: float) -> bool:
         monotonic, wall = self._renewed
@@ -32,4 +33,5 @@ class Lease:
 
     @property
     def overdue(self) -> bool:
-        return self.has_used(1)
+        monotonic, wall = self._ends
+        return time.monotonic() >= monotonic or time.time() >= wall

@@ -15,6 +15,7 @@ from batchjobs.runs.retrying import End, carry_out
 from batchjobs.runs.steps import AddLanes, Inspect, Place, Steps
 
 _LONGEST_SHOWN = 1_000_000
+_DONE, _SUCCESS, _DROP = End.DONE, Verdict.SUCCESS, Verdict.DROP  # looked up for every batch
 
 
 class BatchLoop:
@@ -26,24 +27,32 @@ class BatchLoop:
     def steps(self) -> Steps[None]:
         lane, run, plan, processing = self._lane, self._run, self._plan, self._processing
         while not processing.is_surplus:
-            while self._lacks_batches() or (run.store_line and plan.is_at_end):
-                yield from lane.in_turn(self._lacks_batches, self._load)
-            if (batch := plan.take()) is None:
-                break
+            if (batch := plan.take_from_chunk()) is None:
+                while self._lacks_batches() or (run.store_line and plan.is_at_end):
+                    yield from lane.in_turn(self._lacks_batches, self._load)
+                if (batch := plan.take()) is None:
+                    break
             lane.batch = processing.batch = batch
             if run.taking < run.settings.concurrency and run.new_lane_is_due():
                 yield AddLanes()
             lane.answered_by, processing.was_refused = None, False
-            while batch.verdict is None or not (yield from self._settle(batch)):
+            while batch.verdict is None or (self._commits and not (yield from self._commit(batch))):
                 end = yield from carry_out(processing)
-                if end is End.LATER:
-                    break
-                if end is End.GIVEN_UP:
+                if end is _DONE:
+                    on_actor = self._commits and (yield from self._may_lie_on_actor())
+                    batch.verdict = Verdict.ON_ACTOR if on_actor else _SUCCESS
+                elif end is End.GIVEN_UP:
                     self._give_up(batch, blocks=not processing.was_refused)
-                elif self._commits and (yield from self._may_lie_on_actor()):
-                    batch.verdict = Verdict.ON_ACTOR
                 else:
-                    batch.verdict = Verdict.SUCCESS
+                    break
+            else:
+                if batch.verdict is _DROP:
+                    yield from self._drop(batch)
+                else:
+                    plan.succeed(batch)
+                run.pulse.beat()
+                if not run.must_finish:  # progress that a crash would not undo
+                    run.progress.crashes = 2 if run.is_suspect else 0
             lane.batch = None
         # In the same step as the last look at the plan, so that no batch is given back to nobody.
         run.taking -= 1
@@ -77,24 +86,14 @@ class BatchLoop:
         if blocks and self._run.settings.on_failure == "block":
             self._run.fail(f"batch {batch.id} used up its attempts: {batch.error}")
 
-    def _settle(self, batch: PlannedBatch) -> Steps[bool]:
+    def _commit(self, batch: PlannedBatch) -> Steps[bool]:
         """False if it must be processed again first."""
-        run, plan, committing = self._run, self._plan, self._committing
-        if self._commits:
-            committing.batch, committing.actor = batch, self._lane.answered_by
-            if (end := (yield from carry_out(committing))) is End.LATER:
-                batch.verdict = None
-                return False
-            if end is End.GIVEN_UP:
-                self._give_up(batch)
-        if batch.verdict is Verdict.DROP:
-            yield from self._drop(batch)
-        else:
-            plan.succeed(batch)
-        run.pulse.beat()
-        if not run.must_finish:  # progress that a crash would not undo
-            run.progress.crashes = 2 if run.is_suspect else 0
-        return True
+        self._committing.batch, self._committing.actor = batch, self._lane.answered_by
+        if (end := (yield from carry_out(self._committing))) is End.GIVEN_UP:
+            self._give_up(batch)
+        elif end is End.LATER:
+            batch.verdict = None
+        return end is not End.LATER
 
     def _drop(self, batch: PlannedBatch) -> Steps[None]:
         run, value = self._run, self._plan.in_memory.get(batch.index)

@@ -83,11 +83,16 @@ class Processing(_BatchTask):
     was_refused = False
     """The job dropped the batch itself."""
 
+    def __init__(self, lane: Lane, plan: Plan) -> None:
+        super().__init__(lane, plan)
+        self._call = Call(self.place, "process_batch", self._value)
+
     def used(self) -> int:
         return self.batch.attempts
 
     def ready_at(self) -> Uptime | None:
-        settings, limiter, due = self.run.settings, self.run.rate_limiter, super().ready_at()
+        settings, limiter = self.run.settings, self.run.rate_limiter
+        due = super().ready_at() if self.batch.failed_at else None
         if settings.batch_interval and self._processed_at is not None:
             rested = self._processed_at + settings.batch_interval
             if rested > (due or self.run.clock.uptime()):
@@ -109,9 +114,10 @@ class Processing(_BatchTask):
         self._plan.set_back(self.batch, BatchState.IN_PLACE, **as_failed)
 
     def attempt(self) -> Steps[Attempt]:
-        reply = yield from self.lane.call(Call(self.place, "process_batch", self._value))
-        self._processed_at, outcome = self.run.clock.uptime(), reply.outcome
-        if outcome is None:
+        reply = yield from self.lane.call(self._call)
+        if self.run.settings.batch_interval:
+            self._processed_at = self.run.clock.uptime()
+        if (outcome := reply.outcome) is None:
             return None if reply.saw_stop else SUCCESS, None
         if failure := self._failure_in(reply):
             return (yield from self._recover(failure)), failure

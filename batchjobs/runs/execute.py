@@ -23,11 +23,11 @@ class _Execute(WholeRunTask):
     hook = "execute"
 
     def attempt(self) -> Steps[Attempt]:
-        outcome, _, saw_stop, _ = yield from self.lane.call(Call(self.place, self.hook))
-        if isinstance(outcome, Failure):
+        reply = yield from self.lane.call(Call(self.place, self.hook))
+        if isinstance(outcome := reply.outcome, Failure):
             return RETRY, outcome
         if not isinstance(outcome, BatchResult):
-            return None if saw_stop else SUCCESS, None
+            return None if reply.saw_stop else SUCCESS, None
         if not outcome.succeeded:
             self.lane.fail_run(
                 f"only a batch can return BatchResult.{outcome.kind}(). To be retried, raise."

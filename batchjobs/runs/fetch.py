@@ -96,7 +96,7 @@ class _Fetch(WholeRunTask):
 
         def take(batch: Any) -> bool:
             run.pulse.beat()
-            return spool.add(batch) or run.hold is not None or run.must_end
+            return spool.add(batch) or bool(run.hold or (run.stop and run.must_end))
 
         self._spool, reader = spool, Reader(take)
         run.must_finish = True  # a fetch that is cut short would be repeated
@@ -116,13 +116,13 @@ class _Fetch(WholeRunTask):
         lane, clock, spent = self.lane, self.run.clock, timedelta(0)
         while True:
             began, call = clock.uptime(), Call(Place.NODE, self.hook, tuple, reader.read, spent)
-            outcome, _, saw_stop, _ = yield from lane.call(call)
+            reply = yield from lane.call(call)
             spent += clock.uptime() - began
-            if isinstance(outcome, Failure):
+            if isinstance(outcome := reply.outcome, Failure):
                 if isinstance(outcome.error, NotBatchesError):
                     lane.fail_run(str(outcome.error))
                 return RETRY, outcome
-            if saw_stop:  # it may have returned early
+            if reply.saw_stop:  # it may have returned early
                 raise Halt
             self._check_size()
             if reader.is_done:

@@ -1,7 +1,7 @@
 """What every part of a lane is made of: calling a hook, waiting, and using the store."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn, TypeVar
 
 from batchjobs.clock import Uptime
@@ -25,11 +25,15 @@ from batchjobs.runs.steps import (
     Pause,
     Place,
     Reply,
+    Step,
     Steps,
     UseStore,
 )
 
 T = TypeVar("T")
+
+ReadyAt = Callable[[], Uptime | None]
+"""The time to wait for, asked anew at each wake-up; or None to go ahead."""
 
 MAIL = "on_receive"
 _OBSTACLE_POLL = 0.05
@@ -125,7 +129,7 @@ class Lane:
         self.has_mail = False
         if Place.NODE in self.actors:
             reply: Reply = yield Call(Place.NODE, MAIL)
-            self.run.add_counts(reply.counts)
+            self.run.add_counts(reply.counts or {})
             if isinstance(reply.outcome, Failure):
                 yield self.report(reply.outcome, "its actor is replaced")
             if reply.lost:
@@ -133,34 +137,37 @@ class Lane:
 
     # Waiting
 
-    def proceed(self, ready_at: Callable[[], Uptime | None] | None = None) -> Steps[None]:
-        """Return once the next call may start, or raise Halt.
+    def proceed(self, ready_at: ReadyAt = lambda: None) -> Iterable[Step]:
+        """The steps to take, mostly none, until the next call may start. They may raise Halt."""
+        run = self.run
+        if run.journal.is_overdue(run.journal.version, run.settings.checkpoint_interval):
+            return self._wait(ready_at)
+        return () if self._next_rest(ready_at) is None else self._wait(ready_at)
 
-        `ready_at` gives the time to wait for, asked anew at each wake-up, or None to go ahead.
-        """
+    def _wait(self, ready_at: ReadyAt) -> Steps[None]:
         run, ours = self.run, self.run.journal.version
         # Before the look at the lease, which a slow write could outlast.
-        if run.journal.is_overdue(ours, run.settings.checkpoint_interval):
-            yield from self.save(
-                lambda: run.journal.is_overdue(ours, run.settings.checkpoint_interval)
-            )
-        while not run.is_stopping:
-            obstacle, hold_until = run.obstacle(), run.progress.hold_until
-            if run.hold or obstacle:
-                if run.stop is SHUTDOWN:
-                    break
-                # Threads that hang are the job's own doing, so `run-timeout` keeps counting.
-                is_held = bool(run.hold) or obstacle is not Reason.THREADS_HANG
-                run.rate_limiter.leave(self)
-                yield from self._rest(Pause(poll=_OBSTACLE_POLL if obstacle else None), is_held)
-            elif hold_until and hold_until > run.stopwatch.steady_now():
-                run.rate_limiter.leave(self)
-                yield from self._rest(Pause(run.stopwatch.uptime_at(hold_until)), is_held=True)
-            elif ready_at is None or (until := ready_at()) is None:
-                return
-            else:
-                yield from self._rest(Pause(until), is_held=False)
-        raise Halt
+        yield from self.save(lambda: run.journal.is_overdue(ours, run.settings.checkpoint_interval))
+        while rest := self._next_rest(ready_at):
+            yield from self._rest(*rest)
+
+    def _next_rest(self, ready_at: ReadyAt) -> tuple[Pause, bool] | None:
+        """With whether the run's time stands still meanwhile."""
+        run = self.run
+        if run.stop and run.is_stopping:
+            raise Halt
+        obstacle, hold_until = run.obstacle(), run.progress.hold_until
+        if run.hold or obstacle:
+            if run.stop is SHUTDOWN:
+                raise Halt
+            run.rate_limiter.leave(self)
+            # Threads that hang are the job's own doing, so `run-timeout` keeps counting.
+            is_held = bool(run.hold) or obstacle is not Reason.THREADS_HANG
+            return Pause(poll=_OBSTACLE_POLL if obstacle else None), is_held
+        if hold_until and hold_until > run.stopwatch.steady_now():
+            run.rate_limiter.leave(self)
+            return Pause(run.stopwatch.uptime_at(hold_until)), True
+        return None if (until := ready_at()) is None else (Pause(until), False)
 
     def _rest(self, pause: Pause, is_held: bool) -> Steps[None]:
         run = self.run

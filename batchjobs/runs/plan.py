@@ -74,18 +74,24 @@ class Plan:
 
     def take(self) -> PlannedBatch | None:
         """The next batch, which may have to wait out its backoff; None if no other is left."""
-        progress = self._progress
         if self._front:
             return self._front.popleft()
-        if (index := progress.cursor) < self._total:
-            progress.open.append(index)
-            progress.cursor += 1
-            return self.batch(index)
+        if self._progress.cursor < self._total:
+            return self.take_from_chunk()
         if not self._page:
             return None
         self._retrying.add(self._page[0].index)
         self._page_is_stale = self._page_is_stale or len(self._page) == 1
         return self._page.popleft()
+
+    def take_from_chunk(self) -> PlannedBatch | None:
+        """The usual case, in which nothing comes before the cursor's batch and that is at hand."""
+        progress = self._progress
+        if self._front or (index := progress.cursor) == self._total or self.lacks(index):
+            return None
+        progress.open.append(index)
+        progress.cursor += 1
+        return self.batch(index)
 
     def batch(self, index: int) -> PlannedBatch:
         if index >= self._stored:

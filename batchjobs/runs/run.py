@@ -42,7 +42,7 @@ class Run:
         self.place = Place.NODE if settings.executor == "thread" else Place.WORKER
         self.journal = Journal()
         self.stopwatch = Stopwatch(clock, record.progress.run_time)
-        self.pulse = Pulse(clock)
+        self.pulse = Pulse()
         self.rate_limiter = RateLimiter()
         self.plan: Plan | None = None
         self.lanes = 1

@@ -1,6 +1,7 @@
 """What a lane asks its driver to do, and what it hears back."""
 
 from collections.abc import Callable, Generator, Mapping, Sequence
+from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
@@ -17,6 +18,8 @@ class Place(Enum):
     NODE = auto()
     WORKER = auto()
 
+    __hash__ = object.__hash__  # Enum's own is slow, and each call looks one up
+
 
 class Call(NamedTuple):
     """Call a hook, and send a Reply. `on_start` makes the actor first."""
@@ -31,10 +34,11 @@ class Call(NamedTuple):
     """How long the earlier pieces took."""
 
 
-class Reply(NamedTuple):
+@dataclass(slots=True)
+class Reply:
     outcome: Any
     """What the hook returned, or a Failure."""
-    counts: Mapping[str, float] = {}
+    counts: Mapping[str, float] | None = None
     saw_stop: bool = False
     lost: Sequence[Place] = ()
     """The actors that are gone."""

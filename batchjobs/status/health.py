@@ -26,17 +26,17 @@ def _problems(node: Node) -> Iterator[str]:
         yield node.store.trouble
     if node.lease.was_taken and node.lease.overdue:
         yield "The lease is overdue, so no batch starts. The store may be stalled."
-    backlog, live = node.post.latest(Backlog), node.live.all()
+    backlog = node.post.latest(Backlog)
     if backlog.next_due and node.clock.now() - backlog.next_due > thresholds.UNCLAIMED:
         yield f"A slot that was due at {backlog.next_due} is still unclaimed."
     if (since := backlog.crowded_since) is not None:
-        waited = node.clock.uptime() - max([since, *(run.state.pulse.last for run in live)])
+        waited = node.clock.uptime() - since
         if backlog.skips_in_line >= thresholds.IDLE_SKIPS or waited > thresholds.CROWDED:
             yield (
                 f"Runs cannot start, as max-concurrent-runs ({framework.max_concurrent_runs}) is "
                 "reached and none is ending. Raise it, cancel runs, or set run-timeout."
             )
-    for run in live:
+    for run in node.live.all():
         if run.state.place is Place.WORKER and (trouble := run.executor.trouble):
             yield node.snapshot.redact(trouble)
         resting = run.state.hold or all(worker.lane.is_pacing for worker in list(run.workers))

@@ -45,7 +45,7 @@ def save_plan(tx: Transaction, checkpoint: Checkpoint) -> None:
     """All of it but the progress, which is in the run's own row."""
     progress, setbacks, chunk, discard = checkpoint
     if discard is not None:
-        history.litter(tx, [(discard, None)])
+        history.mark_spent(tx, [(discard, None)])
     if progress.plan is not None and chunk is not None:
         plans.save_chunk(tx, progress.plan, chunk)
     if progress.plan is not None and setbacks:

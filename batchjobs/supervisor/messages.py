@@ -87,7 +87,7 @@ class Backlog(NamedTuple):
     next_due: datetime | None = None
     """The earliest slot that it has yet to claim."""
     crowded_since: Uptime | None = None
-    """Since when runs have waited for room, with none starting."""
+    """Since when runs have waited for room, with none starting or making progress."""
     skips_in_line: int = 0
     """The most slots that were skipped in a row behind a run that waits for room."""
     in_doubt: bool = False

@@ -25,8 +25,9 @@ class Outlook(NamedTuple):
         if not snapshot.jobs[name].settings.do_process:
             others_run = name in self.placement.others_run
             conditions = conditions._replace(do_process=False, others_run=others_run)
-        if barrier := self.barrier(name, subject if isinstance(subject, RunRecord) else None):
-            conditions = conditions._replace(barrier=barrier)
+        if snapshot.framework.has_barriers:
+            run = subject if isinstance(subject, RunRecord) else None
+            conditions = conditions._replace(barrier=self.barrier(name, run))
         return rules.verdict(conditions, job, subject)
 
     def barrier(self, job: str, run: RunRecord | None = None) -> barriers.Barrier | None:

@@ -12,7 +12,7 @@ from prometheus_client import CollectorRegistry, Gauge
 from pydantic import SecretStr
 
 from batchjobs import Interval, OperationError, SettingsError
-from batchjobs.operations import overview
+from batchjobs.status import overview
 from batchjobs.web import server
 from tests.support import eventually, recorder
 from tests.web.support import MARKUP, TOKEN, Client, program

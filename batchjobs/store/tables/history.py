@@ -59,9 +59,6 @@ def mark_spent(tx: Transaction, plans_done: Iterable[tuple[str, Progress | None]
     tx.run_many(_MARK_SPENT, rows)
 
 
-litter = mark_spent
-
-
 def sweep(store: Store) -> Iterator[None]:
     """Delete the spent plans. Yields after each transaction."""
     while True:

@@ -45,6 +45,7 @@ class ClaimCycle:
 
     def commit(self, names: Collection[str], ended: Collection[LiveRun], room: int) -> None:
         while True:
+            self.started.clear()
             self.due: dict[str, Due] = {}
             self.waiting: dict[str, Rank] = {}
             self.deferred: dict[str, Deferred] = {}
@@ -117,7 +118,8 @@ class ClaimCycle:
         records = [t for t in job.triggers.values() if t.position.next_slot or t.unreadable]
         try:
             for record in job.triggers.values():
-                self._check_clock(job, record)
+                if until := rules.stranded_until(record, changes.now):
+                    self._report_stranded(job, record, until)
             for record in sorted(records, key=_turn):
                 if (slot := record.position.next_slot) and slot + grace <= changes.now:
                     verdict = self.verdict(job, record)
@@ -131,13 +133,12 @@ class ClaimCycle:
         except Exception as error:
             raise self._blame(job, error) from None
 
-    def _check_clock(self, job: JobRecord, record: TriggerRecord) -> None:
-        if until := rules.stranded_until(record, self._changes.now):
-            self._come_back(job, until - rules.CLOCK_SLACK, record.trigger.priority)
-            self.faults.setdefault(job.job, []).append(
-                f"{job.key} has no slot before {until}, as a clock once read later than now. If "
-                f"that clock was wrong: batchjobs rewind {shlex.quote(job.key)}"
-            )
+    def _report_stranded(self, job: JobRecord, record: TriggerRecord, until: datetime) -> None:
+        self._come_back(job, until - rules.CLOCK_SLACK, record.trigger.priority)
+        self.faults.setdefault(job.job, []).append(
+            f"{job.key} has no slot before {until}, as a clock once read later than now. If "
+            f"that clock was wrong: batchjobs rewind {shlex.quote(job.key)}"
+        )
 
     def _ready(self, job: JobRecord) -> Iterator[tuple[Rank, JobRecord, RunRecord]]:
         now = self._changes.now

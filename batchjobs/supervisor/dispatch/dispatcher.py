@@ -44,6 +44,7 @@ class Dispatcher(NodeActor):
         self._unanswered: list[Changes] = []
         self._skips_in_line: dict[str, int] = {}
         self._backlog = Backlog()
+        self._beats = 0, 0
         self._start_at = self.node.post.latest(Mode).start_at
         self._last_reading = self.node.clock.now()
 
@@ -120,8 +121,6 @@ class Dispatcher(NodeActor):
         for record in self._launcher.follow(cycle, names):
             self._line.put(record.job, (-record.priority, record.scheduled_at))
         self._deferred.update(cycle.deferred)
-        since = None if cycle.started else self._backlog.crowded_since
-        self._backlog = Backlog(self._backlog.next_due, since)
         node.post.send(JobsDispatched(names))
 
     def _file(self, cycle: ClaimCycle, name: str) -> None:
@@ -134,12 +133,17 @@ class Dispatcher(NodeActor):
         if self.node.problems or cycle.faults:
             self.node.problems.replace(f"job {name}", cycle.faults.get(name, ()))
 
+    def _crowded_since(self) -> Uptime | None:
+        if not self._line.first():
+            return None
+        before, self._beats = self._beats, self._launcher.progress()
+        since = self._backlog.crowded_since
+        return since if since is not None and before == self._beats else self.node.clock.uptime()
+
     def _next_turn(self) -> Uptime | None:
         clock, first = self.node.clock, self._agenda.first()
-        since = self._backlog.crowded_since
-        since = (clock.uptime() if since is None else since) if self._line.first() else None
         skips = max(self._skips_in_line.values(), default=0)
-        self._backlog = Backlog(first and first[0], since, skips)
+        self._backlog = Backlog(first and first[0], self._crowded_since(), skips)
         self.node.post.send(self._backlog)
         if first and first[0] <= clock.now():
             # Claiming faster than runs begin would only fill the queue.

@@ -10,6 +10,7 @@ from batchjobs.supervisor.node import Node
 class NodeHost:
     def __init__(self, node: Node) -> None:
         self._node = node
+        self._has_barriers = node.snapshot.framework.has_barriers
         self.clock, self.places = node.clock, node.places
         self.spawn, self.report = node.places.threads.spawn, node.reporter.notice
 
@@ -21,7 +22,7 @@ class NodeHost:
         node = self._node
         if node.lease.overdue:
             return "the lease is overdue"
-        barrier = node.snapshot.framework.has_barriers and node.outlook.barrier(record.job, record)
+        barrier = self._has_barriers and node.outlook.barrier(record.job, record)
         return barrier.reason if barrier else None
 
     def redact(self, text: str) -> str:

@@ -21,10 +21,15 @@ class Launcher:
         self._node, self._host = node, NodeHost(node)
         self._working = {run for run in node.live.all() if not run.state.hold}
         """The runs that take room: those that are not held."""
+        self._launched = 0
 
     def room(self, ended: Iterable[LiveRun] = ()) -> int:
         taken = len(self._working) - len(self._working.intersection(ended))
         return self._node.snapshot.framework.max_concurrent_runs - taken
+
+    def progress(self) -> tuple[int, int]:
+        """It changes when a run starts or makes progress."""
+        return self._launched, sum([run.state.pulse.beats for run in self._working])
 
     def forget(self, run: LiveRun) -> None:
         self._working.discard(run)
@@ -68,6 +73,7 @@ class Launcher:
         ledger, data = StoreLedger(node.store, own), trigger.data if trigger else {}
         live = LiveRun(own, definitions[job.job], config.settings, self._host, ledger, data)
         node.live.add(live)
+        self._launched += 1
         self._working.add(live)
         self._pass_orders(cycle, job, record, live)
         node.reporter.run_started(own, resumed=cycle.started.get(own.id, False))
@@ -77,7 +83,7 @@ class Launcher:
         self, cycle: ClaimCycle, job: JobRecord, record: RunRecord, live: LiveRun
     ) -> bool:
         """True if it was held and no longer is, so that it needs room again."""
-        verdict = cycle.verdict(job, record)
+        verdict = rules.GO if record.id in cycle.started else cycle.verdict(job, record)
         is_released = verdict is rules.GO and live not in self._working
         if not is_released:
             live.hold(verdict.reason)
