@@ -42,6 +42,7 @@ lint: $(VENV)/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict batchjobs examples
 	$(BIN)/lint-imports
+	$(BIN)/python tests/import_circles.py
 
 format: $(VENV)/installed
 	$(BIN)/ruff format .

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 import pytest
 
 from batchjobs import ScheduledJobsStarter
-from tests.gate.proxy import Proxy
+from tests.election.proxy import Proxy
 
 
 class Election:

@@ -15,7 +15,7 @@ def node(election, tmp_path):
 
     def node(via=None):
         settings = json.dumps(election.settings(via))
-        started.append(Process(tmp_path, "-m", "tests.gate.node", settings))
+        started.append(Process(tmp_path, "-m", "tests.election.node", settings))
         started[-1].expect("serving")
         return started[-1]
 

@@ -6,7 +6,7 @@ import pytest
 
 from batchjobs import Interval, current_run, job
 from batchjobs.election.state import JobState
-from tests.gate.test_election import has_adopted, has_run, leads, only_consul
+from tests.election.test_election import has_adopted, has_run, leads, only_consul
 from tests.support import eventually, minutes, recorder
 
 HOURLY = Interval("1h", misfire="fire-all")

@@ -175,7 +175,7 @@ def test_the_rule_that_a_denial_names_works_with_the_list_policy(
     (rule,) = re.findall(r"key_prefix .*?}", " ".join(scheduler.health().problems))
     monkeypatch.setenv("CONSUL_HTTP_TOKEN", agent.token(rule))
     until(lambda: retries(scheduler) == 8 and scheduler.health().ok)
-    page = Path(__file__).parents[2] / "docs" / "live-settings.md"
+    page = Path(__file__).parents[3] / "docs" / "live-settings.md"
     assert rule.replace("app/", "<path>/") in page.read_text()
 
 
@@ -200,8 +200,8 @@ def test_a_scheduler_that_is_not_started_reads_consul_when_asked(consul, on_cons
 
 def test_the_example(consul, monkeypatch):
     monkeypatch.setenv("CONSUL_HTTP_ADDR", consul.address)
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
-    page = Path(__file__).parents[2] / "examples" / "tuning" / "README.md"
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[3]))
+    page = Path(__file__).parents[3] / "examples" / "tuning" / "README.md"
     commands = [line for line in page.read_text().splitlines() if line.startswith("consul kv")]
     assert commands
     command = [sys.executable, "-m", "examples.tuning"]
