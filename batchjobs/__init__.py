@@ -4,97 +4,66 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from batchjobs.errors import (
-        BatchJobsError,
-        ConsulError,
-        DocumentError,
-        JobError,
-        NotFoundError,
-        OperationError,
-        ScheduleError,
-        SettingsError,
-        StoreError,
-        WorkerDiedError,
-    )
-    from batchjobs.jobs.actor import ScheduledJobActor
-    from batchjobs.jobs.batch_actor import BatchProcessActor
-    from batchjobs.jobs.context import RunContext, current_run
-    from batchjobs.jobs.definition import Job
-    from batchjobs.jobs.function import job
-    from batchjobs.jobs.result import BatchResult
-    from batchjobs.model.events import Event, EventKind
-    from batchjobs.model.info import DroppedBatch, Health, JobInfo, JobState, RunInfo, RunState
-    from batchjobs.monitoring.log_context import LogContext
-    from batchjobs.scheduler import RunHandle, Scheduler
-    from batchjobs.settings import BatchSettings, Setting
-    from batchjobs.starter import ScheduledJobsStarter
-    from batchjobs.triggers import Calendar, Cron, Interval, Once, Trigger
-
-__all__ = [
-    "BatchJobsError",
-    "BatchProcessActor",
-    "BatchResult",
-    "BatchSettings",
-    "Calendar",
-    "ConsulError",
-    "Cron",
-    "DocumentError",
-    "DroppedBatch",
-    "Event",
-    "EventKind",
-    "Health",
-    "Interval",
-    "Job",
-    "JobError",
-    "JobInfo",
-    "JobState",
-    "LogContext",
-    "NotFoundError",
-    "Once",
-    "OperationError",
-    "RunContext",
-    "RunHandle",
-    "RunInfo",
-    "RunState",
-    "ScheduleError",
-    "ScheduledJobActor",
-    "ScheduledJobsStarter",
-    "Scheduler",
-    "Setting",
-    "SettingsError",
-    "StoreError",
-    "Trigger",
-    "WorkerDiedError",
-    "current_run",
-    "job",
-]
-
-# Imported on first use, so that the command line starts quickly. The lowest layers come first.
-_MODULES = (
-    "errors",
-    "triggers",
-    "model.events",
-    "model.info",
-    "settings",
-    "jobs.actor",
-    "jobs.batch_actor",
-    "jobs.context",
-    "jobs.definition",
-    "jobs.function",
-    "jobs.result",
-    "monitoring.log_context",
-    "scheduler",
-    "starter",
-)
-
-if not TYPE_CHECKING:  # or type checkers would accept any name
+    from batchjobs.errors import BatchJobsError as BatchJobsError
+    from batchjobs.errors import ConsulError as ConsulError
+    from batchjobs.errors import DocumentError as DocumentError
+    from batchjobs.errors import JobError as JobError
+    from batchjobs.errors import NotFoundError as NotFoundError
+    from batchjobs.errors import OperationError as OperationError
+    from batchjobs.errors import ScheduleError as ScheduleError
+    from batchjobs.errors import SettingsError as SettingsError
+    from batchjobs.errors import StoreError as StoreError
+    from batchjobs.errors import WorkerDiedError as WorkerDiedError
+    from batchjobs.jobs.actor import BatchProcessActor as BatchProcessActor
+    from batchjobs.jobs.actor import ScheduledJobActor as ScheduledJobActor
+    from batchjobs.jobs.context import LogContext as LogContext
+    from batchjobs.jobs.context import RunContext as RunContext
+    from batchjobs.jobs.context import current_run as current_run
+    from batchjobs.jobs.definition import Job as Job
+    from batchjobs.jobs.function import job as job
+    from batchjobs.jobs.result import BatchResult as BatchResult
+    from batchjobs.model import DroppedBatch as DroppedBatch
+    from batchjobs.model import Event as Event
+    from batchjobs.model import EventKind as EventKind
+    from batchjobs.model import Health as Health
+    from batchjobs.model import JobInfo as JobInfo
+    from batchjobs.model import JobState as JobState
+    from batchjobs.model import RunInfo as RunInfo
+    from batchjobs.model import RunState as RunState
+    from batchjobs.scheduler import RunHandle as RunHandle
+    from batchjobs.scheduler import Scheduler as Scheduler
+    from batchjobs.settings import BatchSettings as BatchSettings
+    from batchjobs.settings import Setting as Setting
+    from batchjobs.starter import ScheduledJobsStarter as ScheduledJobsStarter
+    from batchjobs.triggers import Calendar as Calendar
+    from batchjobs.triggers import Cron as Cron
+    from batchjobs.triggers import Interval as Interval
+    from batchjobs.triggers import Once as Once
+    from batchjobs.triggers import Trigger as Trigger
+else:  # type checkers would accept any name from a `__getattr__`
+    # Imported on first use, so that the command line starts quickly.
+    _NAMES_IN = {
+        "errors": "BatchJobsError ConsulError DocumentError JobError NotFoundError OperationError "
+        "ScheduleError SettingsError StoreError WorkerDiedError",
+        "jobs.actor": "BatchProcessActor ScheduledJobActor",
+        "jobs.context": "LogContext RunContext current_run",
+        "jobs.definition": "Job",
+        "jobs.function": "job",
+        "jobs.result": "BatchResult",
+        "model": "DroppedBatch Event EventKind Health JobInfo JobState RunInfo RunState",
+        "scheduler": "RunHandle Scheduler",
+        "settings": "BatchSettings Setting",
+        "starter": "ScheduledJobsStarter",
+        "triggers": "Calendar Cron Interval Once Trigger",
+    }
+    _HOMES = {name: module for module, names in _NAMES_IN.items() for name in names.split()}
+    __all__ = sorted(_HOMES)
 
     def __getattr__(name):
-        for module in _MODULES if name in __all__ else ():
-            found = vars(importlib.import_module(f"{__name__}.{module}"))
-            if name in found:
-                return globals().setdefault(name, found[name])
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        home = importlib.import_module(f"{__name__}.{_HOMES[name]}")
+        return globals().setdefault(name, getattr(home, name))
 
     def __dir__():
         return sorted({*globals(), *__all__})

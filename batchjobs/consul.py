@@ -139,9 +139,8 @@ class _Http(consul.std.HTTPClient):  # type: ignore[misc]
         except OSError as error:
             problem = f"cannot be reached: {_root_cause(error)}"
         # Raised out here, so that no cause is attached that holds the request.
-        raise kind(
-            f"Consul at {self.base_uri} {problem.replace(token, '***') if token else problem}"
-        )
+        problem = problem.replace(token, "***") if token else problem
+        raise kind(f"Consul at {self.base_uri} {problem}")
 
     get = partialmethod(_send, "GET")
     put = partialmethod(_send, "PUT")
@@ -156,9 +155,8 @@ def _entries(response: Any) -> dict[str, Entry]:
         raise consul.ConsulException(f"{response.code} {response.body}")
     answer = json.loads(response.body)
     if errors := "; ".join(error["What"] for error in answer["Errors"] or ()):
-        raise (consul.ACLPermissionDenied if "Permission denied" in errors else RolledBackError)(
-            errors
-        )
+        kind = consul.ACLPermissionDenied if "Permission denied" in errors else RolledBackError
+        raise kind(errors)
     return {
         kv["Key"]: Entry(b64decode(kv["Value"] or ""), kv.get("Session"), kv["ModifyIndex"])
         for kv in (result["KV"] for result in answer["Results"] or ())

@@ -12,24 +12,19 @@ from batchjobs.clock import Clock
 from batchjobs.common.wording import did_you_mean, shown
 from batchjobs.errors import NotFoundError, OperationError
 from batchjobs.executors.event_loop import running_loop
-from batchjobs.executors.places import Places
 from batchjobs.executors.sending import Bindings
 from batchjobs.jobs.definition import Job, define_all
-from batchjobs.monitoring.log import Log
-from batchjobs.monitoring.problems import Problems
 from batchjobs.operations import applications
 from batchjobs.scheduler import Scheduler
 from batchjobs.scheduler.visitors import Attached, SingleRun
 from batchjobs.settings import SettingsSource, load_settings, normal_key
 from batchjobs.settings.snapshot import DEFAULT
-from batchjobs.status.health import health
 from batchjobs.store import Store
 from batchjobs.store.backends import mounts
 from batchjobs.store.backends.sqlite import OWN_FOLDER
-from batchjobs.supervisor.cluster.membership import follow_database_clock
-from batchjobs.supervisor.node import Node, new_post
+from batchjobs.supervisor.cluster.heartbeat import follow_database_clock
+from batchjobs.supervisor.node import Node
 from batchjobs.supervisor.reload import publishing
-from batchjobs.supervisor.reporter import Reporter
 from batchjobs.supervisor.roster import Roster
 
 if TYPE_CHECKING:
@@ -58,6 +53,8 @@ class ScheduledJobsStarter:
         but the scheduler can look and give orders. Metrics go to `registry`, by default
         prometheus-client's own.
         """
+        from batchjobs.status import metrics  # slow to import, and `attach` has no use for it
+
         if getattr(multiprocessing.current_process(), "_inheriting", False):
             raise OperationError(
                 "init was called as a worker process imported the main module. "
@@ -67,15 +64,13 @@ class ScheduledJobsStarter:
             raise OperationError(f"`loop` must be an asyncio event loop, not {loop!r}.")
         if not isinstance(clock, Clock | None):
             raise OperationError(f"`clock` must be a ManualClock, not {clock!r}.")
-        node = _node(
-            name, jobs, Bindings(bindings, make_bindings), settings, clock, loop, registry=registry
-        )
+        node = _node(name, jobs, Bindings(bindings, make_bindings), settings, clock, loop, registry)
         scheduler = Scheduler(node)
         on_close = scheduler._life.supervisor.on_close
         try:
             _check_sendable(node)
             _warn_of_a_twin(node)
-            on_close.append(_publish_metrics(node))
+            on_close.append(metrics.publish(node))
             follow_database_clock(node)
             on_close += _serve_http(scheduler, node, required=start)
             if start:
@@ -98,7 +93,7 @@ def attach(settings: SettingsSource | None = None) -> Scheduler:
     framework = snapshot.framework.model_copy(update={"application_name": name})
     snapshot = dataclasses.replace(snapshot, framework=framework)
     store = Store(framework.store_url, name, create=False)
-    node = _wired(Roster(snapshot, {}), store, Bindings(None, None), Clock(), None)
+    node = Node(Roster(snapshot, {}), store, Bindings(None, None), Clock())
     follow_database_clock(node)
     return Attached(node)
 
@@ -119,7 +114,8 @@ def _node(
     settings: SettingsSource | None,
     clock: Clock | None = None,
     loop: asyncio.AbstractEventLoop | None = None,
-    **more: Any,
+    registry: "CollectorRegistry | None" = None,
+    only_job: str | None = None,
 ) -> Node:
     if inspect.iscoroutinefunction(bindings.make):
         raise OperationError("make_bindings cannot be async. Open async resources in on_start.")
@@ -132,26 +128,10 @@ def _node(
         mounts.check_is_local(Path(OWN_FOLDER).resolve())
     store = Store(snapshot.framework.store_url, snapshot.framework.application_name)
     roster, loop = Roster(snapshot, definitions), loop or running_loop()
-    node = _wired(roster, store, bindings, clock or Clock(), loop, **more)
+    node = Node(roster, store, bindings, clock or Clock(), loop, registry, only_job)
     for note in snapshot.notes:
         node.log.warning(note)
     return node
-
-
-def _wired(
-    roster: Roster,
-    store: Store,
-    bindings: Bindings,
-    clock: Clock,
-    loop: asyncio.AbstractEventLoop | None,
-    **more: Any,
-) -> Node:
-    framework, post = roster.lineup.snapshot.framework, new_post()
-    log = Log(framework)
-    places = Places(bindings, loop, framework.dask_address, log.warning)
-    return Node(
-        store, clock, roster, places, post, log, Problems(log), Reporter(log, clock, post), **more
-    )
 
 
 def _check_sendable(node: Node) -> None:
@@ -168,19 +148,6 @@ def _warn_of_a_twin(node: Node) -> None:
             f"`batchjobs run` has run these jobs here as the application {other!r}, so under "
             f"{node.store.app!r} they run a second time. Set application-name in the settings."
         )
-
-
-def _publish_metrics(node: Node) -> Callable[[], None]:
-    from batchjobs.status import metrics  # slow to import, and `attach` has no use for it
-
-    def is_active() -> bool | None:
-        framework = node.snapshot.framework
-        return framework.is_active(framework.datacenter) if framework.datacenter else None
-
-    source = metrics.Source(
-        node.reporter.tally, node.store, lambda: health(node).ok, lambda: node.is_leader, is_active
-    )
-    return metrics.publish(source, node.registry)
 
 
 def _serve_http(scheduler: Scheduler, node: Node, *, required: bool) -> list[Callable[[], None]]:

@@ -11,7 +11,7 @@ from batchjobs.cli import output
 from batchjobs.cli.exits import Code
 
 if TYPE_CHECKING:
-    from batchjobs.model.info import RunInfo
+    from batchjobs.model import RunInfo
     from batchjobs.scheduler import RunHandle, Scheduler
 
 _REFRESH_SECONDS = 0.1
@@ -86,14 +86,8 @@ def _progress_bar() -> Iterator[Callable[["RunInfo"], None]]:
         def draw(run: "RunInfo") -> None:
             dropped = run.dropped and f"{run.dropped:,} dropped"
             eta = run.eta and f"ETA {output.cell(run.eta)}"
-            bar.update(
-                task,
-                description=output.plain(run.key),
-                total=run.total,
-                completed=run.succeeded + run.dropped,
-                detail="  ".join(
-                    part for part in (batches(run) or run.state, dropped, eta) if part
-                ),
-            )
+            detail = "  ".join(part for part in (batches(run) or run.state, dropped, eta) if part)
+            key, done = output.plain(run.key), run.succeeded + run.dropped
+            bar.update(task, description=key, total=run.total, completed=done, detail=detail)
 
         yield draw

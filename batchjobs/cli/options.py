@@ -40,33 +40,33 @@ Timeout = Annotated[
 ]
 
 
-def sources(app: str | None, store: str | None, settings: list[Path] | None) -> "WithOptions":
-    from batchjobs.settings.sources.local import WithOptions
-
-    if store and "://" not in store and store != "memory":
-        store = f"sqlite:///{store}"
-    given = {"application-name": app, "store": store}
-    return WithOptions(settings or None, {k: v for k, v in given.items() if v is not None})
-
-
 class Target(NamedTuple):
-    """The store that a command works on, as its options name it."""
+    """The application and the store that a command works on, as its options name them."""
 
     app: App = None
     store: Store = None
     settings: Settings = None
 
+    def sources(self) -> "WithOptions":
+        from batchjobs.settings.sources.local import WithOptions
+
+        app, store, settings = self
+        if store and "://" not in store and store != "memory":
+            store = f"sqlite:///{store}"
+        given = {"application-name": app, "store": store}
+        return WithOptions(settings or None, {k: v for k, v in given.items() if v is not None})
+
     def attach(self) -> "Scheduler":
         from batchjobs.starter import attach
 
         try:
-            return attach(sources(*self))
+            return attach(self.sources())
         except SettingsError as error:
             # A slip in a settings file must not take away the means to stop a job.
             if self.store is None:
                 raise UsageError(f"{error}\nTo go on without the settings, give --store.") from None
             output.warn(f"The settings files are passed over. {error}")
-            return attach(dataclasses.replace(sources(*self), sources=[]))
+            return attach(dataclasses.replace(self.sources(), sources=[]))
 
 
 def with_target_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -9,23 +9,17 @@ from typer import Argument, Option
 
 from batchjobs.cli import following, output
 from batchjobs.cli.exits import UsageError
-from batchjobs.cli.options import App, Json, Module, Settings, SomeKey, Store, sources
+from batchjobs.cli.options import Json, Module, SomeKey, Target
 
 if TYPE_CHECKING:
-    from batchjobs import Trigger
     from batchjobs.settings import SettingsSource, Snapshot
+    from batchjobs.triggers import Trigger
 
 
-def check(
-    module: Module,
-    as_json: Json = False,
-    app: App = None,
-    store: Store = None,
-    settings: Settings = None,
-) -> None:
+def check(target: Target, module: Module, as_json: Json = False) -> None:
     """Check jobs and settings, and say each schedule in words."""
     with following.keeping_stdout_clear(as_json):
-        snapshot = _snapshot(module, sources(app, store, settings))
+        snapshot = _snapshot(module, target.sources())
     if snapshot.problems:
         raise UsageError("\n  ".join(["Settings would be refused:", *snapshot.problems]))
     if address := snapshot.framework.http_address:
@@ -91,21 +85,22 @@ def next_(
 
 
 def settings(
+    target: Target,
     key: SomeKey = None,
     module: Annotated[
         str | None, Option("--module", "-m", metavar="MODULE", help="The module with the jobs.")
     ] = None,
     as_json: Json = False,
-    app: App = None,
-    store: Store = None,
-    settings: Settings = None,
 ) -> None:
     """Show settings and their sources, with secrets masked."""
     from batchjobs.settings import trace
+    from batchjobs.settings.loading import load_without_code
 
+    if not module:
+        output.warn("Without --module, this lacks the jobs' own keys and all that their code sets.")
     with following.keeping_stdout_clear(as_json):
-        given = sources(app, store, settings)
-        snapshot = _snapshot(module, given) if module else _without_code(given)
+        given = target.sources()
+        snapshot = _snapshot(module, given) if module else load_without_code(given)
     for problem in snapshot.problems if module else ():
         output.warn(f"Refused: {problem}")
     values = trace(snapshot, key)
@@ -129,13 +124,6 @@ def _snapshot(module: str, given: "SettingsSource") -> "Snapshot":
     for note in snapshot.notes:
         output.warn(f"Note: {note}")
     return snapshot
-
-
-def _without_code(given: "SettingsSource") -> "Snapshot":
-    from batchjobs.settings.without_code import load_without_code
-
-    output.warn("Without --module, this lacks the jobs' own keys and all that their code sets.")
-    return load_without_code(given)
 
 
 def _moment(text: str | None, trigger: "Trigger") -> datetime:

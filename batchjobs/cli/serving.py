@@ -11,7 +11,7 @@ from typer import Option
 
 from batchjobs.cli import following, output
 from batchjobs.cli.exits import UsageError
-from batchjobs.cli.options import App, Data, Json, Module, Settings, Store, read_data, sources
+from batchjobs.cli.options import Data, Json, Module, Target, read_data
 
 if TYPE_CHECKING:
     from batchjobs.jobs.definition import Job
@@ -21,15 +21,13 @@ if TYPE_CHECKING:
 
 
 def run(
+    target: Target,
     module: Module,
     once: Annotated[
         str | None, Option(metavar="KEY", help="Run only this job, here and now, and exit.")
     ] = None,
     data: Data = None,
     as_json: Json = False,
-    app: App = None,
-    store: Store = None,
-    settings: Settings = None,
 ) -> None:
     """Run a module's jobs on their schedules, until SIGTERM or Ctrl-C."""
     from batchjobs import starter
@@ -38,7 +36,7 @@ def run(
 
     if once is None and (data or as_json):
         raise UsageError("--data and --json go with --once.")
-    given = sources(app, store, settings)
+    given = target.sources()
     with following.keeping_stdout_clear(as_json):
         name, jobs, bindings = program.load(module).with_bindings_made()
         _check_application(name, jobs, given)
@@ -117,7 +115,7 @@ class _Formatter(logging.Formatter):
 @contextlib.contextmanager
 def _logging() -> Iterator[None]:
     """Unless the module has set logging up by itself."""
-    from batchjobs.monitoring.log_context import LogContext
+    from batchjobs.jobs.context import LogContext
 
     handler = _Handler()
     handler.addFilter(LogContext())

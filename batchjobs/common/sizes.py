@@ -13,16 +13,10 @@ def check_size(value: object) -> None:
     """Raise ValueError before anything recurses. A YAML table may hold itself, even twice."""
     level, count = [value], 0
     for _ in range(DEEPEST + 1):
-        nested = [
-            each for each in level if not isinstance(each, str) and isinstance(each, _NESTING)
-        ]
+        nested = [v for v in level if not isinstance(v, str) and isinstance(v, _NESTING)]
         if not nested:
             return
         if (count := count + sum(map(len, nested))) > MOST_VALUES:
             raise ValueError(f"has more than {MOST_VALUES:,} values, or holds itself")
-        level = [
-            part
-            for each in nested
-            for part in (each.values() if isinstance(each, Mapping) else each)
-        ]
+        level = [part for v in nested for part in (v.values() if isinstance(v, Mapping) else v)]
     raise ValueError(f"is nested more than {DEEPEST} deep, or holds itself")

@@ -6,9 +6,7 @@ from datetime import datetime, timedelta
 
 from batchjobs.election.state import JobState, Slot, TriggerState
 from batchjobs.errors import ScheduleError
-from batchjobs.model.reasons import Reason
-from batchjobs.model.records import RunRecord
-from batchjobs.model.stored_jobs import JobRecord, TriggerRecord
+from batchjobs.model import JobRecord, Reason, RunRecord, TriggerRecord
 from batchjobs.scheduling import transitions
 from batchjobs.scheduling.changes import Changes
 from batchjobs.settings import JobSettings
@@ -44,9 +42,8 @@ def adopt(
         run = _run_for(job, slot)
         changes.add(job, run)
         if settings.recover == "no":
-            transitions.cancel(
-                changes, job, run, 'an earlier leader may have begun it, and recover is "no"'
-            )
+            reason = 'an earlier leader may have begun it, and recover is "no"'
+            transitions.cancel(changes, job, run, reason)
 
 
 def pass_finished_slots(changes: Changes, job: JobRecord, state: JobState) -> None:

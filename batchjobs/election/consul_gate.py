@@ -67,12 +67,11 @@ class ConsulGate:
 
     def resign(self) -> None:
         if self._session:
+            unlock = operation("unlock", self._lock, Session=self._session)
             with self._explained():
                 if time.monotonic() >= self.vacant_at:  # or the next holder has to wait too
                     with suppress(RolledBackError):
-                        self._client.transact(
-                            operation("unlock", self._lock, Session=self._session)
-                        )
+                        self._client.transact(unlock)
                 self._end_session()
 
     def close(self) -> None:
@@ -113,9 +112,8 @@ class ConsulGate:
         if _BEAT in lock.value and not self._has_lost_data:
             return self._value_seen_at + _BEAT_SECONDS + validity
         was_deleted = not lock.modified and self._client.tree(self._states)
-        return (
-            time.monotonic() + validity if lock.value or was_deleted or self._has_lost_data else 0
-        )
+        is_in_doubt = lock.value or was_deleted or self._has_lost_data
+        return time.monotonic() + validity if is_in_doubt else 0
 
     def _commit(self, lock: Entry, revision: bytes, values: Mapping[str, bytes]) -> None:
         # The index must move with each write, or one that timed out could land after its

@@ -3,7 +3,7 @@
 import threading
 from datetime import timedelta
 
-from batchjobs.model.lease import Lease
+from batchjobs.model import Lease
 
 
 class Term:

@@ -116,9 +116,8 @@ class ZooKeeperGate:
             taking.delete(self._witness)
         for path in self._lock, self._witness:
             taking.create(path, self._seat.node.encode(), ephemeral=True)
-        with suppress(
-            exceptions.NodeExistsError, exceptions.BadVersionError, exceptions.NoNodeError
-        ):
+        outrun = exceptions.NodeExistsError, exceptions.BadVersionError, exceptions.NoNodeError
+        with suppress(*outrun):
             self._commit(taking, version)
 
     def _has_witness(self) -> bool:
@@ -170,11 +169,8 @@ class ZooKeeperGate:
         if time.monotonic() > self._replace_client_at:
             # A server that has lost data refuses, for good, a client that has seen more than it.
             self.close()
-            self._client, self._has_started, self._replace_client_at = (
-                self._new_client(),
-                False,
-                inf,
-            )
+            self._client = self._new_client()
+            self._has_started, self._replace_client_at = False, inf
         if not self._has_started:
             self._has_started = True
             self._client.start_async()

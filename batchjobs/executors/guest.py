@@ -7,8 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 from batchjobs.executors.local_actor import LocalActor
 from batchjobs.jobs.result import BatchResult
-from batchjobs.model.failure import Failure
-from batchjobs.model.records import RunRecord
+from batchjobs.model import Failure, RunRecord
 from batchjobs.runs.steps import Call, Place, Reply
 from batchjobs.settings.masking import Secrets
 

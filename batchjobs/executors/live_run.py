@@ -12,11 +12,7 @@ from batchjobs.executors.places import MAX_HUNG, Places
 from batchjobs.executors.remote_actor import Executor
 from batchjobs.executors.worker import CallInFlight, Worker
 from batchjobs.jobs.definition import JobDefinition
-from batchjobs.model.failure import Failure
-from batchjobs.model.info import RunState
-from batchjobs.model.plans import Checkpoint
-from batchjobs.model.reasons import Reason, Stop
-from batchjobs.model.records import RunRecord
+from batchjobs.model import Checkpoint, Failure, Reason, RunRecord, RunState, Stop
 from batchjobs.runs.lane import Lane
 from batchjobs.runs.lifecycle import life_of
 from batchjobs.runs.run import Run
@@ -68,10 +64,8 @@ class LiveRun:
         self.record, self.ledger, self.places, self._host = record, ledger, host.places, host
         self.lock = threading.Lock()
         self.executor_name = settings.executor
-        self._given = _Given(record, job, host, trigger_data, settings.executor)
-        self.state = Run(
-            record, job, settings, host.clock, self._given.obstacle, self._given.redact
-        )
+        self._given = given = _Given(record, job, host, trigger_data, settings.executor)
+        self.state = Run(record, job, settings, host.clock, given.obstacle, given.redact)
         self.workers: list[Worker] = []
         self.ending: Ending | None = None
         self._ordered_hold: str | None = None
@@ -206,15 +200,10 @@ class _Given:
     """What the state machine asks of the node. It is apart, so that the two make no cycle."""
 
     def __init__(
-        self,
-        record: RunRecord,
-        job: JobDefinition,
-        host: Host,
-        data: Mapping[str, Any],
-        executor: str,
+        self, record: RunRecord, job: JobDefinition, host: Host, data: Mapping[str, Any], place: str
     ) -> None:
         self._record, self._job, self._host, self.trigger_data = record, job, host, data
-        self._executor = host.places.executors.get(executor)
+        self._executor = host.places.executors.get(place)
 
     def obstacle(self) -> str | None:
         hung = self._host.places.hung

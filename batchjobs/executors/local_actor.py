@@ -11,8 +11,7 @@ from batchjobs.executors.mail import Mail
 from batchjobs.forks import ChildEndsHere
 from batchjobs.jobs import context
 from batchjobs.jobs.definition import Job, actor_class, own_hooks
-from batchjobs.model.failure import Failure
-from batchjobs.model.records import RunRecord
+from batchjobs.model import Failure, RunRecord
 from batchjobs.runs.steps import Call, Place, Reply
 
 

@@ -10,7 +10,7 @@ import pykka
 from pykka.messages import ProxyCall, ProxyGetAttr, ProxySetAttr
 
 from batchjobs.jobs.actor import ScheduledJobActor
-from batchjobs.model.failure import Failure
+from batchjobs.model import Failure
 
 
 class Mail:

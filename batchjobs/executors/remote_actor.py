@@ -7,8 +7,7 @@ from typing import Any, Protocol
 from batchjobs.errors import UnreachableError, UnsendableError
 from batchjobs.executors.guest import Invitation, Request
 from batchjobs.jobs.result import BatchResult
-from batchjobs.model.failure import Failure
-from batchjobs.model.plans import Progress
+from batchjobs.model import Failure, Progress
 from batchjobs.runs.run import Run
 from batchjobs.runs.steps import Call, Place, Reply
 from batchjobs.settings.masking import texts_with_secrets
@@ -90,8 +89,7 @@ class RemoteActor:
     def _read(self, outcome: Any) -> Any:
         if isinstance(outcome, Failure):
             redact, trace = self._run.redact, outcome.traceback
-            return Failure(
-                outcome.hook, outcome.error, redact(outcome.summary), trace and redact(trace)
-            )
+            trace = trace and redact(trace)
+            return Failure(outcome.hook, outcome.error, redact(outcome.summary), trace)
         # Of any other value only the name of its type came back, which is all that is reported.
         return outcome if isinstance(outcome, BatchResult | None) else type(outcome, (), {})()

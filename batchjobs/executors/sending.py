@@ -32,19 +32,19 @@ class Bindings(NamedTuple):
 def check(
     dumps: Dumps, bindings: Bindings, key: str, job: Any, settings: Any, batches: Iterable[Any]
 ) -> None:
-    pack_job(dumps, key, job, settings)
+    _pack_job(dumps, key, (job, settings))
     bindings.pack(dumps)
     for batch in batches:
         pack_batch(dumps, batch)
 
 
-def pack_job(dumps: Dumps, key: str, *parts: Any) -> bytes:
+def _pack_job(dumps: Dumps, key: str, value: Any) -> bytes:
     fix = "Define it, and its settings class, at the top level of a module."
-    return _pack(dumps, parts[0] if len(parts) == 1 else parts, f"The job {key}", fix)
+    return _pack(dumps, value, f"The job {key}", fix)
 
 
 def pack_invitation(dumps: Dumps, invitation: Invitation) -> bytes:
-    return pack_job(dumps, invitation.record.key, invitation)
+    return _pack_job(dumps, invitation.record.key, invitation)
 
 
 def pack_request(dumps: Dumps, request: Request) -> bytes:

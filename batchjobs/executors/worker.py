@@ -11,9 +11,7 @@ from batchjobs.clock import Uptime
 from batchjobs.executors.local_actor import LocalActor
 from batchjobs.executors.places import Places
 from batchjobs.executors.remote_actor import Executor, Pending, RemoteActor
-from batchjobs.model.failure import Failure
-from batchjobs.model.info import Activity
-from batchjobs.model.reasons import SHUTDOWN
+from batchjobs.model import SHUTDOWN, Activity, Failure
 from batchjobs.runs import steps
 from batchjobs.runs.lane import MAIL, Lane
 from batchjobs.runs.steps import Call, Ledger, Notice, Place, Reply, Step, Steps

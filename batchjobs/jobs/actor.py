@@ -1,22 +1,57 @@
-"""The base of every job."""
+"""The bases of every job: one that does its work whole, and one that does it in batches."""
 
+import queue
 import re
 import threading
-from collections.abc import Awaitable, Sequence
-from typing import Any, ClassVar, Generic, Self, cast
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Sequence
+from typing import Any, ClassVar, Generic, Protocol, Self, cast
 
 import pykka
 from typing_extensions import TypeVar
 
 from batchjobs.jobs.context import RunContext
-from batchjobs.jobs.inbox import Inbox
-from batchjobs.model.info import RunInfo
-from batchjobs.model.records import new_id
+from batchjobs.jobs.result import BatchResult
+from batchjobs.model import RunInfo, new_id
 from batchjobs.settings import JobSettings
 from batchjobs.triggers import Trigger
 
 SettingsT = TypeVar("SettingsT", bound=JobSettings, default=JobSettings)
 BindingsT = TypeVar("BindingsT", default=Any)
+BatchT = TypeVar("BatchT", default=Any)
+
+Outcome = BatchResult | Awaitable[BatchResult | None] | None
+
+
+class Reader(Protocol):
+    """Whoever runs the actor, and has pykka answer its messages between its hooks."""
+
+    def notice(self) -> None:
+        """There is a new message. Called on the sender's thread."""
+
+    def deliver(self, envelope: Any) -> None:
+        """pykka is about to handle this one."""
+
+    def call(self, path: tuple[str, ...], args: Any, kwargs: Any) -> Any: ...
+
+
+class Inbox:
+    """With a reader it never blocks: pykka's loop ends with queue.Empty, and is started again."""
+
+    def __init__(self) -> None:
+        self.reader: Reader | None = None
+        self._envelopes: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self.empty: Callable[[], bool] = self._envelopes.empty
+
+    def put(self, envelope: Any, /) -> None:
+        self._envelopes.put(envelope)
+        if (reader := self.reader) is not None:
+            reader.notice()
+
+    def get(self) -> Any:
+        envelope = self._envelopes.get(block=self.reader is None)
+        if self.reader is not None:
+            self.reader.deliver(envelope)
+        return envelope
 
 
 class _KeyFromName:
@@ -80,3 +115,29 @@ class ScheduledJobActor(pykka.ThreadingActor, Generic[SettingsT, BindingsT]):
             super()._start_actor_loop()
         else:
             self._actor_loop()
+
+
+class BatchProcessActor(
+    ScheduledJobActor[SettingsT, BindingsT], Generic[BatchT, SettingsT, BindingsT]
+):
+    """Say what the batches are and how to process one. Any hook may be `async def`."""
+
+    def fetch_all_batches(
+        self,
+    ) -> Iterable[BatchT] | AsyncIterable[BatchT] | Awaitable[Iterable[BatchT]]:
+        """Return or yield the run's batches. It is read to its end before any is processed."""
+        raise NotImplementedError
+
+    def process_batch(self, batch: BatchT) -> Outcome:
+        """Process one batch. None means success."""
+        raise NotImplementedError
+
+    def batch_recover(self, batch: BatchT, error: Exception) -> Outcome:
+        """Decide about a batch whose attempt raised or timed out. None means retry.
+
+        `error` is whatever was raised, even a SystemExit.
+        """
+        return None
+
+    def commit_batch(self, batch: BatchT, result: BatchResult) -> Any:
+        """Act on a batch's final outcome. If it raises, it alone is called again."""

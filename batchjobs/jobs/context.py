@@ -10,14 +10,16 @@ from typing import Any, Protocol
 
 from batchjobs.errors import OperationError
 from batchjobs.jobs.result import as_delay
-from batchjobs.jobs.run_log import RunLog
-from batchjobs.model.records import RunRecord
+from batchjobs.model import RunRecord
 
 current: ContextVar["RunContext"] = ContextVar("batchjobs_run")
 actor_context: ContextVar[Context] = ContextVar("batchjobs_actor_context")
 """The actor's one context, for a task that must share it. Before 3.12 a task cannot tell."""
 
 _MAX = sys.float_info.max
+_FIELDS = ("application", "job", "run", "attempt")
+_FORMATTER = logging.Formatter()
+_REDACT = "batchjobs_redact"
 
 
 def added(total: float, n: float) -> float:
@@ -94,12 +96,7 @@ class RunContext:
 
     def log_fields(self) -> dict[str, object]:
         record = self._record
-        return {
-            "application": record.app,
-            "job": record.key,
-            "run": record.id,
-            "attempt": self.attempt,
-        }
+        return dict(zip(_FIELDS, (record.app, record.key, record.id, self.attempt), strict=True))
 
     def count(self, name: str, n: float = 1) -> None:
         """Add to a total that is kept with the run."""
@@ -118,3 +115,47 @@ def current_run() -> RunContext:
         return current.get()
     except LookupError:
         raise OperationError("current_run() was called outside a job's run.") from None
+
+
+class RunLog(logging.LoggerAdapter[logging.Logger]):
+    def __init__(
+        self, logger: logging.Logger, fields: Mapping[str, object], redact: Callable[[str], str]
+    ) -> None:
+        super().__init__(logger, {**fields, _REDACT: redact})
+        logger.addFilter(_mask)
+
+
+def _mask(record: logging.LogRecord) -> bool:
+    """A record without a secret keeps its template and its exception, for handlers to group by."""
+    if redact := vars(record).pop(_REDACT, None):
+        try:
+            text = record.getMessage()
+        except (TypeError, ValueError, KeyError):  # a handler would report it, arguments and all
+            text = f"{record.msg} {record.args}"
+            record.msg, record.args = text, None
+        # A handler may send the arguments whole, however little of them the template shows.
+        arguments = _spelled_out(record.args)
+        if (masked := redact(text)) != text or redact(arguments) != arguments:
+            record.msg, record.args = masked, None
+        trace = _FORMATTER.formatException(record.exc_info) if record.exc_info else ""
+        if (masked := redact(trace)) != trace:
+            record.exc_info, record.exc_text = None, masked
+    return True
+
+
+def _spelled_out(arguments: object) -> str:
+    try:
+        return repr(arguments)
+    except Exception:  # a log line must not fail the job
+        return ""
+
+
+class LogContext(logging.Filter):
+    """Add it to a handler, whose format may then use `application`, `job`, `run` and `attempt`."""
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        run = current.get(None)
+        known = {} if run is None else run.log_fields()
+        for field in _FIELDS:
+            vars(record).setdefault(field, known.get(field, "-"))
+        return True

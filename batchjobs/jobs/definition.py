@@ -13,8 +13,7 @@ from typing import Any, TypeAlias
 from batchjobs.common.sizes import LONGEST_NAME
 from batchjobs.common.wording import shown
 from batchjobs.errors import JobError
-from batchjobs.jobs.actor import ScheduledJobActor
-from batchjobs.jobs.batch_actor import BatchProcessActor
+from batchjobs.jobs.actor import BatchProcessActor, ScheduledJobActor
 from batchjobs.jobs.codec import Codec
 from batchjobs.jobs.function import FunctionActor, FunctionJob
 from batchjobs.settings import Declared, JobSettings, normal_key
@@ -133,9 +132,8 @@ def name_taken(key: str) -> JobError:
 
 
 def check_key(key: object) -> None:
-    if not (
-        isinstance(key, str) and _KEY.fullmatch(key) and key.isprintable() and key == key.strip()
-    ):
+    is_tidy = isinstance(key, str) and key.isprintable() and key == key.strip()
+    if not (is_tidy and _KEY.fullmatch(str(key))):
         raise JobError(
             f"{reprlib.repr(key)} cannot be a job's key. Use 'name' or 'group/name', "
             f"each of 1 to {LONGEST_NAME} printable characters."

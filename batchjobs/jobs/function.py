@@ -103,6 +103,5 @@ def job(
     if key is None and name == "<lambda>":
         raise JobError(f"{function!r} has no name to use as a key. Give it one: job(..., key=...).")
     key = name.replace("_", "-").strip("-") if key is None else key
-    return FunctionJob(
-        function, functools.partial(function, *args, **(kwargs or {})), key, schedule, settings
-    )
+    call = functools.partial(function, *args, **(kwargs or {}))
+    return FunctionJob(function, call, key, schedule, settings)

@@ -1,1 +1,36 @@
 """The words that all layers share: what users are shown, and what the store keeps."""
+
+from batchjobs.model.failure import Failure as Failure
+from batchjobs.model.failure import storable as storable
+from batchjobs.model.info import Activity as Activity
+from batchjobs.model.info import DroppedBatch as DroppedBatch
+from batchjobs.model.info import Event as Event
+from batchjobs.model.info import EventKind as EventKind
+from batchjobs.model.info import Health as Health
+from batchjobs.model.info import JobInfo as JobInfo
+from batchjobs.model.info import JobState as JobState
+from batchjobs.model.info import JobSummary as JobSummary
+from batchjobs.model.info import NodeInfo as NodeInfo
+from batchjobs.model.info import RunInfo as RunInfo
+from batchjobs.model.info import RunState as RunState
+from batchjobs.model.info import TriggerInfo as TriggerInfo
+from batchjobs.model.info import job_state as job_state
+from batchjobs.model.lease import Lease as Lease
+from batchjobs.model.plans import BatchState as BatchState
+from batchjobs.model.plans import Checkpoint as Checkpoint
+from batchjobs.model.plans import Chunk as Chunk
+from batchjobs.model.plans import PlannedBatch as PlannedBatch
+from batchjobs.model.plans import Progress as Progress
+from batchjobs.model.plans import Verdict as Verdict
+from batchjobs.model.reasons import DEPOSED as DEPOSED
+from batchjobs.model.reasons import LEASE_LOST as LEASE_LOST
+from batchjobs.model.reasons import SHUTDOWN as SHUTDOWN
+from batchjobs.model.reasons import Reason as Reason
+from batchjobs.model.reasons import Stop as Stop
+from batchjobs.model.reasons import stored_reason as stored_reason
+from batchjobs.model.records import RunRecord as RunRecord
+from batchjobs.model.records import dice as dice
+from batchjobs.model.records import new_id as new_id
+from batchjobs.model.stored_jobs import JobRecord as JobRecord
+from batchjobs.model.stored_jobs import StoredDefinition as StoredDefinition
+from batchjobs.model.stored_jobs import TriggerRecord as TriggerRecord

@@ -1,4 +1,4 @@
-"""What users are shown."""
+"""What users are shown, and what listeners hear."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -172,3 +172,35 @@ class Health:
 
     def __bool__(self) -> bool:
         return self.ok
+
+
+class EventKind(StrEnum):
+    STARTED = "started"
+    STANDBY = "standby"
+    SHUTDOWN = "shutdown"
+    ALL_PAUSED = "all-paused"
+    ALL_RESUMED = "all-resumed"
+    JOB_ADDED = "job-added"
+    JOB_REMOVED = "job-removed"
+    JOB_PAUSED = "job-paused"
+    JOB_CANCELLED = "job-cancelled"
+    JOB_RESUMED = "job-resumed"
+    TRIGGER_ADDED = "trigger-added"
+    TRIGGER_REMOVED = "trigger-removed"
+    TRIGGER_PAUSED = "trigger-paused"
+    TRIGGER_RESUMED = "trigger-resumed"
+    RUN_STARTED = "run-started"
+    RUN_ENDED = "run-ended"
+    RUN_SKIPPED = "run-skipped"
+    ATTEMPT_FAILED = "attempt-failed"
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    kind: EventKind
+    at: datetime
+    key: str | None = None
+    """The job, if it is about one."""
+    run: RunInfo | None = None
+    detail: str | None = None
+    """The trigger's key, or the error."""

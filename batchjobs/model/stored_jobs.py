@@ -62,9 +62,8 @@ class StoredDefinition(NamedTuple):
         return cls(fields["code"], fields["settings"], fields.get("secret"))
 
     def text(self) -> str:
-        return json.dumps(
-            {k: v for k, v in self._asdict().items() if v is not None}, sort_keys=True
-        )
+        fields = {name: value for name, value in self._asdict().items() if value is not None}
+        return json.dumps(fields, sort_keys=True)
 
     def is_same_job(self, other: "StoredDefinition") -> bool:
         return self._replace(secret=None).text() == other._replace(secret=None).text()

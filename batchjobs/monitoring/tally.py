@@ -5,8 +5,7 @@ import threading
 from collections import Counter
 from datetime import datetime
 
-from batchjobs.model.info import RunState
-from batchjobs.model.records import RunRecord
+from batchjobs.model import RunRecord, RunState
 
 DURATION_BOUNDS = (0.01, 0.1, 1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
 LATENESS_BOUNDS = (0.001, 0.005, 0.025, 0.1, 0.5, 1, 5, 15, 60, 300, 3600)

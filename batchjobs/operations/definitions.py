@@ -2,15 +2,13 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
 from batchjobs.common.wording import did_you_mean, shown
 from batchjobs.errors import JobError
 from batchjobs.jobs.definition import name_taken
-from batchjobs.model.events import EventKind
-from batchjobs.model.failure import storable
-from batchjobs.model.stored_jobs import JobRecord, StoredDefinition
+from batchjobs.model import EventKind, JobRecord, StoredDefinition, storable
 from batchjobs.operations import job_commands
 from batchjobs.operations.run_commands import checked_data
 from batchjobs.scheduling.changes import Changes
@@ -19,8 +17,7 @@ from batchjobs.settings.masking import is_secret_by_type
 from batchjobs.settings.merge.field_types import shape_of
 from batchjobs.settings.merge.jobs import job_shape
 from batchjobs.settings.models import Overlap
-from batchjobs.store import Store
-from batchjobs.store.saving import ordering
+from batchjobs.store import Transaction
 from batchjobs.store.tables import catalog
 from batchjobs.triggers import Trigger, format_duration, is_stored_as, is_stored_elsewhere
 
@@ -81,9 +78,7 @@ class Registry:
 
 def _own(settings: Mapping[str, Any]) -> set[str]:
     """The keys that only the job's own settings class can have."""
-    return (
-        settings.keys() - job_shape(JobSettings).entries.keys() - shape_of(Overlap).entries.keys()
-    )
+    return settings.keys() - {*job_shape(JobSettings).entries, *shape_of(Overlap).entries}
 
 
 def define(job: JobRecord, key: str, definition: StoredDefinition, changes: Changes) -> None:
@@ -110,34 +105,30 @@ def as_stored(code: str, settings: Mapping[str, Any]) -> StoredDefinition:
 
 
 def add_as_data(
-    store: Store,
-    now: datetime,
+    tx: Transaction,
+    changes: Changes,
     key: str,
     definition: StoredDefinition,
     triggers: Sequence[Trigger],
     replace: bool,
-) -> Changes:
+) -> None:
     """Adding the very same job again, as at each start of a program, changes nothing."""
     name = normal_key(key)
-    with ordering(store, now) as (tx, changes):
-        old = catalog.load(tx, [name]).get(name)
-        job = old or JobRecord(name, key)
-        wanted = {
-            job_commands.stored_name(job, t.key): t for t in map(job_commands.named, triggers)
-        }
-        if old and not old.removed and not replace:
-            specs = {n: record.spec for n, record in old.triggers.items()}
-            same = old.definition and StoredDefinition.parse(old.definition).is_same_job(definition)
-            if not same or not all(is_stored_as(t, specs.get(n)) for n, t in wanted.items()):
-                raise name_taken(old.key)
-        define(job, key, definition, changes)
-        for record in list(job.triggers.values()):
-            if replace and record.added and record.spec and record.name not in wanted:
-                # An unnamed trigger has another name in another zone, but goes on where it was.
-                for new, trigger in wanted.items():
-                    if not job.has_trigger(new) and is_stored_elsewhere(trigger, record.spec):
-                        job.triggers[new] = dataclasses.replace(record, name=new)
-                changes.edit_trigger(record.retire())
-        for trigger in wanted.values():
-            job_commands.put_trigger(job, changes, trigger)
-    return changes
+    old = catalog.load(tx, [name]).get(name)
+    job = old or JobRecord(name, key)
+    wanted = {job_commands.stored_name(job, t.key): t for t in map(job_commands.named, triggers)}
+    if old and not old.removed and not replace:
+        specs = {n: record.spec for n, record in old.triggers.items()}
+        same = old.definition and StoredDefinition.parse(old.definition).is_same_job(definition)
+        if not same or not all(is_stored_as(t, specs.get(n)) for n, t in wanted.items()):
+            raise name_taken(old.key)
+    define(job, key, definition, changes)
+    for record in list(job.triggers.values()):
+        if replace and record.added and record.spec and record.name not in wanted:
+            # An unnamed trigger has another name in another zone, but goes on where it was.
+            for new, trigger in wanted.items():
+                if not job.has_trigger(new) and is_stored_elsewhere(trigger, record.spec):
+                    job.triggers[new] = dataclasses.replace(record, name=new)
+            changes.edit_trigger(record.retire())
+    for trigger in wanted.values():
+        job_commands.put_trigger(job, changes, trigger)

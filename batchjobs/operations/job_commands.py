@@ -1,6 +1,5 @@
 """Pausing, cancelling and removing jobs, and changing their triggers."""
 
-import contextlib
 import hashlib
 import json
 from collections.abc import Iterator
@@ -8,16 +7,14 @@ from datetime import datetime
 
 from batchjobs.common.spans import micros
 from batchjobs.errors import OperationError
-from batchjobs.model.events import EventKind
-from batchjobs.model.reasons import Reason
-from batchjobs.model.stored_jobs import JobRecord, TriggerRecord
+from batchjobs.model import EventKind, JobRecord, Reason, TriggerRecord
 from batchjobs.operations.lookup import find_job, find_trigger
 from batchjobs.operations.run_commands import checked_data
 from batchjobs.scheduling import admission, rules, transitions
 from batchjobs.scheduling.changes import Changes
 from batchjobs.scheduling.schedules import reschedule
 from batchjobs.settings import normal_key
-from batchjobs.store import Store
+from batchjobs.store import Store, Transaction
 from batchjobs.store.saving import ordering
 from batchjobs.store.tables import catalog, positions
 from batchjobs.triggers import Position, Trigger, place
@@ -25,64 +22,51 @@ from batchjobs.triggers import Position, Trigger, place
 _JOBS_PER_TRANSACTION = 250
 
 
-@contextlib.contextmanager
-def _changing(store: Store, now: datetime, key: str) -> Iterator[tuple[JobRecord, Changes]]:
-    with ordering(store, now) as (tx, changes):
-        job = find_job(tx, key, backlog=True)
-        yield job, changes
-        changes.edit_job(job)
+def _edited(tx: Transaction, changes: Changes, key: str) -> JobRecord:
+    changes.edit_job(job := find_job(tx, key, backlog=True))
+    return job
 
 
-def pause_all(store: Store, paused: bool) -> None:
-    with store.write(durable=True) as tx:
-        catalog.pause_all(tx, paused)
-
-
-def pause_job(store: Store, now: datetime, key: str) -> Changes:
+def pause_job(tx: Transaction, changes: Changes, key: str) -> None:
     """Hold its slots and its present runs. A run that is asked for later goes ahead."""
-    with _changing(store, now, key) as (job, changes):
-        job.paused = True
-        for run in job.runs:
-            changes.edit(run).paused = True
-        changes.note(EventKind.JOB_PAUSED, job)
-    return changes
+    job = _edited(tx, changes, key)
+    job.paused = True
+    for run in job.runs:
+        changes.edit(run).paused = True
+    changes.note(EventKind.JOB_PAUSED, job)
 
 
-def cancel_job(store: Store, now: datetime, key: str) -> Changes:
-    with _changing(store, now, key) as (job, changes):
-        job.cancelled = True
-        for run in list(job.runs):
-            transitions.cancel(changes, job, run, "the job was cancelled")
-        changes.note(EventKind.JOB_CANCELLED, job)
-    return changes
+def cancel_job(tx: Transaction, changes: Changes, key: str) -> None:
+    job = _edited(tx, changes, key)
+    job.cancelled = True
+    for run in list(job.runs):
+        transitions.cancel(changes, job, run, "the job was cancelled")
+    changes.note(EventKind.JOB_CANCELLED, job)
 
 
-def resume_job(store: Store, now: datetime, key: str) -> Changes:
-    with _changing(store, now, key) as (job, changes):
-        for record in job.triggers.values():
-            # Slots that no node was there to skip while it was cancelled are not owed either.
-            if job.cancelled and (slot := record.position.next_slot) and slot <= now:
-                admission.claim(changes, job, record, Reason.CANCELLED, max_queued=1)
-        job.paused = job.cancelled = False
-        for run in job.runs:
-            changes.edit(run).paused = False
-        changes.note(EventKind.JOB_RESUMED, job)
-    return changes
+def resume_job(tx: Transaction, changes: Changes, key: str) -> None:
+    job = _edited(tx, changes, key)
+    for record in job.triggers.values():
+        # Slots that no node was there to skip while it was cancelled are not owed either.
+        if job.cancelled and (slot := record.position.next_slot) and slot <= changes.now:
+            admission.claim(changes, job, record, Reason.CANCELLED, max_queued=1)
+    job.paused = job.cancelled = False
+    for run in job.runs:
+        changes.edit(run).paused = False
+    changes.note(EventKind.JOB_RESUMED, job)
 
 
-def rewind_job(store: Store, now: datetime, key: str) -> Changes:
+def rewind_job(tx: Transaction, changes: Changes, key: str) -> None:
     """Forget the slots that were claimed while a clock ran ahead."""
-    with ordering(store, now) as (tx, changes):
-        job = find_job(tx, key)
-        for record in job.triggers.values():
-            last = record.position.last_slot
-            if (last and last > now) or rules.stranded_until(record, now):
-                changes.edit_trigger(record).position = _rewound(record, now)
-            if record.previous_success and record.previous_success > now:
-                changes.edit_trigger(record).previous_success = None
-        positions.forget_own(tx, job.job)
-        changes.edit_job(job)
-    return changes
+    job, now = find_job(tx, key), changes.now
+    for record in job.triggers.values():
+        last = record.position.last_slot
+        if (last and last > now) or rules.stranded_until(record, now):
+            changes.edit_trigger(record).position = _rewound(record, now)
+        if record.previous_success and record.previous_success > now:
+            changes.edit_trigger(record).previous_success = None
+    positions.forget_own(tx, job.job)
+    changes.edit_job(job)
 
 
 def _rewound(record: TriggerRecord, now: datetime) -> Position:
@@ -96,10 +80,8 @@ def _rewound(record: TriggerRecord, now: datetime) -> Position:
     return Position(origin, now, timetable.after(now), max(0, fired - undone))
 
 
-def remove_job(store: Store, now: datetime, key: str) -> Changes:
-    with _changing(store, now, key) as (job, changes):
-        transitions.remove(changes, job)
-    return changes
+def remove_job(tx: Transaction, changes: Changes, key: str) -> None:
+    transitions.remove(changes, _edited(tx, changes, key))
 
 
 def clear(store: Store, now: datetime) -> Iterator[Changes]:
@@ -115,46 +97,43 @@ def clear(store: Store, now: datetime) -> Iterator[Changes]:
 
 
 def add_trigger(
-    store: Store, now: datetime, key: str, given: Trigger, resolved: Trigger, replace: bool
-) -> tuple[Changes, str]:
-    with _changing(store, now, key) as (job, changes):
-        trigger = named(resolved)
-        if given.time_zone is None and not job.has_trigger(stored_name(job, trigger.key)):
-            # Its name must outlast a change of the `time-zone` setting, or there would be two.
-            trigger = trigger.model_copy(update={"name": named(given).name})
-        name = stored_name(job, trigger.key)
-        if job.has_trigger(name) and given.name is not None and not replace:
-            raise OperationError(
-                f"{job.key} already has a trigger {name!r}. Choose another name, or pass "
-                "replace=True."
-            )
-        put_trigger(job, changes, trigger)
-    return changes, str(trigger.key)
+    tx: Transaction, changes: Changes, key: str, given: Trigger, resolved: Trigger, replace: bool
+) -> str:
+    job = _edited(tx, changes, key)
+    trigger = named(resolved)
+    if given.time_zone is None and not job.has_trigger(stored_name(job, trigger.key)):
+        # Its name must outlast a change of the `time-zone` setting, or there would be two.
+        trigger = trigger.model_copy(update={"name": named(given).name})
+    name = stored_name(job, trigger.key)
+    if job.has_trigger(name) and given.name is not None and not replace:
+        raise OperationError(
+            f"{job.key} already has a trigger {name!r}. Choose another name, or pass replace=True."
+        )
+    put_trigger(job, changes, trigger)
+    return str(trigger.key)
 
 
-def pause_trigger(store: Store, now: datetime, key: str, name: str, paused: bool) -> Changes:
-    with _changing(store, now, key) as (job, changes):
-        record = changes.edit_trigger(find_trigger(job, name))
-        if record.unreadable:  # to write it back would replace what could not be read
-            raise OperationError(f"The trigger {name!r} is damaged. Remove it, or pause the job.")
-        record.paused = paused
-        kind = EventKind.TRIGGER_PAUSED if paused else EventKind.TRIGGER_RESUMED
-        changes.note(kind, job, record.name)
-    return changes
+def pause_trigger(tx: Transaction, changes: Changes, key: str, name: str, paused: bool) -> None:
+    job = _edited(tx, changes, key)
+    record = changes.edit_trigger(find_trigger(job, name))
+    if record.unreadable:  # to write it back would replace what could not be read
+        raise OperationError(f"The trigger {name!r} is damaged. Remove it, or pause the job.")
+    record.paused = paused
+    kind = EventKind.TRIGGER_PAUSED if paused else EventKind.TRIGGER_RESUMED
+    changes.note(kind, job, record.name)
 
 
-def remove_trigger(store: Store, now: datetime, key: str, name: str) -> Changes:
-    with _changing(store, now, key) as (job, changes):
-        record = changes.edit_trigger(find_trigger(job, name))
-        changes.note(EventKind.TRIGGER_REMOVED, job, record.name)
-        job.author = None  # or it would come back when that node leaves
-        if job.transient and sum(map(job.has_trigger, job.triggers)) == 1:
-            # It stays as a finished trigger, which takes the job with it once its runs have ended.
-            record.position = record.position._replace(next_slot=None)
-        else:
-            record.retire()
-        transitions.remove_if_spent(changes, job)
-    return changes
+def remove_trigger(tx: Transaction, changes: Changes, key: str, name: str) -> None:
+    job = _edited(tx, changes, key)
+    record = changes.edit_trigger(find_trigger(job, name))
+    changes.note(EventKind.TRIGGER_REMOVED, job, record.name)
+    job.author = None  # or it would come back when that node leaves
+    if job.transient and sum(map(job.has_trigger, job.triggers)) == 1:
+        # It stays as a finished trigger, which takes the job with it once its runs have ended.
+        record.position = record.position._replace(next_slot=None)
+    else:
+        record.retire()
+    transitions.remove_if_spent(changes, job)
 
 
 def named(trigger: Trigger) -> Trigger:

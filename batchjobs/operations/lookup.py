@@ -2,8 +2,7 @@
 
 from batchjobs.common.wording import did_you_mean, shown
 from batchjobs.errors import NotFoundError
-from batchjobs.model.records import RunRecord
-from batchjobs.model.stored_jobs import JobRecord, TriggerRecord
+from batchjobs.model import JobRecord, RunRecord, TriggerRecord
 from batchjobs.settings import normal_key
 from batchjobs.store import Transaction
 from batchjobs.store.tables import catalog, runs
@@ -29,9 +28,7 @@ def find_trigger(job: JobRecord, name: str) -> TriggerRecord:
     """The group may be left out where that is unambiguous."""
     records = {normal_key(t.name): t for t in job.triggers.values() if t.spec is not None}
     wanted = normal_key(name)
-    matches = [key for key in records if key == wanted] or [
-        key for key in records if key.endswith(f"/{wanted}")
-    ]
+    matches = [wanted] if wanted in records else [k for k in records if k.endswith(f"/{wanted}")]
     if len(matches) != 1:
         names = ", ".join(record.name for record in records.values()) or "none"
         problem = "more than one trigger" if matches else "no trigger"

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from batchjobs.errors import OperationError, ScheduleError
 from batchjobs.jobs.codec import Codec
+from batchjobs.model import BatchState, JobRecord, PlannedBatch, Progress, RunRecord, TriggerRecord
 from batchjobs.model.info import (
     Activity,
     DroppedBatch,
@@ -18,9 +19,6 @@ from batchjobs.model.info import (
     TriggerInfo,
     job_state,
 )
-from batchjobs.model.plans import BatchState, PlannedBatch, Progress
-from batchjobs.model.records import RunRecord
-from batchjobs.model.stored_jobs import JobRecord, TriggerRecord
 from batchjobs.operations.lookup import find_job, find_run
 from batchjobs.settings import normal_key
 from batchjobs.store import Store
@@ -108,10 +106,9 @@ def job(store: Store, now: datetime, nearby: Nearby, key: str) -> JobInfo:
 
 
 def jobs(store: Store, now: datetime, nearby: Nearby, keys: Sequence[str] | None) -> list[JobInfo]:
+    wanted = None if keys is None else [normal_key(key) for key in keys if key.isprintable()]
     with store.read() as tx:
-        names = (
-            catalog.keys(tx) if keys is None else [normal_key(k) for k in keys if k.isprintable()]
-        )
+        names = catalog.keys(tx) if wanted is None else wanted
         found, last_runs = catalog.load(tx, names), runs.last_started(tx, names)
         all_paused = catalog.app_state(tx).paused
     return [

@@ -11,9 +11,7 @@ from pydantic import ConfigDict, JsonValue, TypeAdapter, ValidationError
 
 from batchjobs.common.sizes import check_size
 from batchjobs.errors import OperationError
-from batchjobs.model.info import RunState
-from batchjobs.model.records import RunRecord
-from batchjobs.model.stored_jobs import JobRecord, TriggerRecord
+from batchjobs.model import JobRecord, RunRecord, RunState, TriggerRecord
 from batchjobs.operations.lookup import find_job, find_run
 from batchjobs.scheduling import admission, transitions
 from batchjobs.scheduling.changes import Changes
@@ -28,13 +26,7 @@ MAX_DATA_BYTES = 2**20
 _DATA = TypeAdapter(dict[str, JsonValue], config=ConfigDict(allow_inf_nan=False))
 
 
-def run_now(store: Store, now: datetime, key: str, data: Mapping[str, Any] | None) -> Changes:
-    with ordering(store, now) as (tx, changes):
-        request(tx, changes, key, data)
-    return changes
-
-
-def request(
+def run_now(
     tx: Transaction, changes: Changes, key: str, data: Mapping[str, Any] | None
 ) -> tuple[JobRecord, RunRecord]:
     job, checked = _runnable(tx, key), checked_data(data)
@@ -43,28 +35,26 @@ def request(
     return job, run
 
 
-def retry(store: Store, now: datetime, run_id: str) -> Changes:
+def retry(tx: Transaction, changes: Changes, run_id: str) -> None:
     """A new run for what the given one dropped or never reached."""
-    with ordering(store, now) as (tx, changes):
-        earlier = find_run(tx, run_id)
-        _check_retriable(earlier)
-        job = _runnable(tx, earlier.job)
-        has_plan = earlier.progress.total is not None
-        run = RunRecord(
-            job=job.job,
-            key=job.key,
-            scheduled_at=earlier.scheduled_at,
-            zone=earlier.zone,
-            previous_success=earlier.previous_success,
-            data=earlier.data,
-            priority=earlier.priority,
-            retry_of=earlier.id if has_plan else earlier.retry_of or earlier.id,
-            data_of=earlier.trigger or earlier.data_of,
-        )
-        admission.request(changes, job, run)
-        if run.state is not RunState.SKIPPED:
-            changes.edit(earlier).retried_by = run.id
-    return changes
+    earlier = find_run(tx, run_id)
+    _check_retriable(earlier)
+    job = _runnable(tx, earlier.job)
+    has_plan = earlier.progress.total is not None
+    run = RunRecord(
+        job=job.job,
+        key=job.key,
+        scheduled_at=earlier.scheduled_at,
+        zone=earlier.zone,
+        previous_success=earlier.previous_success,
+        data=earlier.data,
+        priority=earlier.priority,
+        retry_of=earlier.id if has_plan else earlier.retry_of or earlier.id,
+        data_of=earlier.trigger or earlier.data_of,
+    )
+    admission.request(changes, job, run)
+    if run.state is not RunState.SKIPPED:
+        changes.edit(earlier).retried_by = run.id
 
 
 def backfill(store: Store, now: datetime, key: str, start: Moment, end: Moment) -> Changes:
@@ -115,14 +105,12 @@ def _instant(given: Moment, job: JobRecord, time_of_day: time) -> datetime:
         raise OperationError(f"{given!r} is not a time such as 2030-01-31T09:00.") from None
 
 
-def cancel_run(store: Store, now: datetime, run_id: str) -> Changes:
+def cancel_run(tx: Transaction, changes: Changes, run_id: str) -> None:
     """Does nothing to a run that has already ended."""
-    with ordering(store, now) as (tx, changes):
-        run = find_run(tx, run_id)
-        if not run.state.finished:
-            job = find_job(tx, run.job, even_removed=True)
-            transitions.cancel(changes, job, run, "it was cancelled on request")
-    return changes
+    run = find_run(tx, run_id)
+    if not run.state.finished:
+        job = find_job(tx, run.job, even_removed=True)
+        transitions.cancel(changes, job, run, "it was cancelled on request")
 
 
 def checked_data(data: Mapping[str, Any] | None, name: str = "data") -> dict[str, Any]:

@@ -1,12 +1,15 @@
-"""The secrets in stored jobs and runs, for whatever shows them. It works without the jobs' code."""
+"""The secrets in stored jobs and runs, for whatever shows them. It works without the jobs' code.
 
-from collections.abc import Callable
+A mask in a document stands for the value that the store has in that place.
+"""
 
-from batchjobs.model.records import RunRecord
-from batchjobs.model.stored_jobs import JobRecord, StoredDefinition
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from batchjobs.model import JobRecord, RunRecord, StoredDefinition
 from batchjobs.operations.definitions import Registry
 from batchjobs.settings import Snapshot
-from batchjobs.settings.masking import Secrets
+from batchjobs.settings.masking import MASK, Secrets, masked
 
 
 def redactor(
@@ -22,3 +25,28 @@ def redactor(
         for name in registry.secret_settings(definition):
             secrets.find(definition.settings.get(name), is_secret=True)
     return lambda text: snapshot.redact(secrets.redact(text))
+
+
+def with_masks(value: Any, redact: Callable[[str], str]) -> Any:
+    """A text that holds a secret is masked whole, so that `***` within a text can stay text."""
+    return masked(value, lambda text: text if redact(text) == text else MASK)
+
+
+def restored(given: Any, stored: Any) -> Any:
+    """`given`, with each mask replaced by what `stored` has there. The other masks stay."""
+    if isinstance(given, dict) and isinstance(stored, dict):
+        return {key: restored(each, stored.get(key)) for key, each in given.items()}
+    if isinstance(given, list) and isinstance(stored, list) and len(given) == len(stored):
+        # In a list that was changed, a mask's place no longer says whose secret it was.
+        filled = list(map(restored, given, stored))
+        return filled if filled == stored else given
+    return stored if given == MASK and stored is not None else given
+
+
+def masks_in(value: Any, path: str = "") -> Iterator[str]:
+    """The dotted path of each."""
+    if isinstance(value, dict | list):
+        for key, each in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from masks_in(each, f"{path}.{key}" if path else str(key))
+    elif value == MASK:
+        yield path

@@ -4,8 +4,7 @@ import json
 import reprlib
 from typing import Any
 
-from batchjobs.model.failure import storable
-from batchjobs.model.plans import BatchState, PlannedBatch, Verdict
+from batchjobs.model import BatchState, PlannedBatch, Verdict, storable
 from batchjobs.runs.actor_state import has_own_attributes
 from batchjobs.runs.batch_tasks import Committing, Processing
 from batchjobs.runs.fetch import load_chunk

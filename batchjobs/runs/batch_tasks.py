@@ -7,8 +7,7 @@ from typing import Any
 from batchjobs.clock import Uptime
 from batchjobs.jobs.codec import NotStorableError
 from batchjobs.jobs.result import SUCCESS, WHOLE_BATCH, BatchResult
-from batchjobs.model.failure import Failure, storable
-from batchjobs.model.plans import BatchState, PlannedBatch, Verdict
+from batchjobs.model import BatchState, Failure, PlannedBatch, Verdict, storable
 from batchjobs.runs.fetch import not_resumable
 from batchjobs.runs.lane import Lane
 from batchjobs.runs.pacing import backoff
@@ -162,9 +161,8 @@ class Processing(_BatchTask):
             batch.text, batch.mark = yield Inspect(lambda _: self._codec.encode(part))
         except NotStorableError as error:
             if isinstance(part, str | timedelta) and progress.resumable:
-                return self.run.fail(
-                    "retry() takes a batch first. For a delay, write retry(after=...)"
-                )
+                why = "retry() takes a batch first. For a delay, write retry(after=...)"
+                return self.run.fail(why)
             plan.in_memory[batch.index], plan.ids_in_memory[batch.index] = part, new_id
             if progress.resumable:
                 why = f"in retry(), {error}. After a restart the whole batch is retried."

@@ -4,19 +4,67 @@ from datetime import timedelta
 from typing import Any
 
 from batchjobs.errors import BatchJobsError, UnsendableError
+from batchjobs.jobs.codec import Codec, NotStorableError, detached
 from batchjobs.jobs.reader import NotBatchesError, Reader
 from batchjobs.jobs.result import SUCCESS
-from batchjobs.model.failure import Failure
-from batchjobs.model.plans import BatchState
+from batchjobs.model import BatchState, Chunk, Failure, new_id
 from batchjobs.runs.actor_state import ActorState
 from batchjobs.runs.lane import Lane
 from batchjobs.runs.plan import Plan
 from batchjobs.runs.retrying import RETRY, Attempt, WholeRunTask
 from batchjobs.runs.run import Run
-from batchjobs.runs.spool import Spool
 from batchjobs.runs.steps import Advice, Call, CheckSendable, Halt, Inspect, Place, Steps
 
 _MAX_IN_PLACE = 100_000
+_CHUNK_BATCHES = 1_000
+_CHUNK_CHARACTERS = 256_000
+_LEAST_IN_MEMORY = 400
+"""The bytes that a batch in memory is taken to need."""
+
+
+class Spool:
+    """An unsealed plan. Each attempt to fetch has its own, so an abandoned one spoils nothing."""
+
+    def __init__(self, codec: Codec) -> None:
+        self.id = new_id()
+        self.chunk = Chunk(0, [], [], [])
+        self.in_memory: list[Any] = []
+        """Every batch from the first that JSON cannot carry."""
+        self.why_in_memory: str | None = None
+        self._codec = codec
+        self._characters = self._written = 0
+
+    @property
+    def size(self) -> int:
+        return self._written + self._characters + len(self.in_memory) * _LEAST_IN_MEMORY
+
+    def add(self, batch: Any) -> bool:
+        """Take a batch as it is now: a generator may reuse the object. True at a chunk's end."""
+        try:
+            text, mark = self._codec.encode(batch)
+        except NotStorableError as error:
+            self.why_in_memory = self.why_in_memory or str(error)
+            self.in_memory.append(detached(batch))
+        else:
+            if not self.in_memory:
+                return self.add_text(text, mark)
+            self.in_memory.append(self._codec.decode(text))
+        return len(self.in_memory) % _CHUNK_BATCHES == 0
+
+    def add_text(self, text: str, mark: str | None, batch_id: str | None = None) -> bool:
+        chunk = self.chunk
+        chunk.texts.append(text)
+        chunk.marks.append(mark or "")
+        if batch_id is not None:
+            chunk.ids.append(batch_id)
+        self._characters += len(text)
+        return len(chunk.texts) >= _CHUNK_BATCHES or self._characters >= _CHUNK_CHARACTERS
+
+    def take_chunk(self) -> Chunk:
+        chunk = self.chunk
+        self._written += self._characters + len(chunk.texts)
+        self.chunk, self._characters = Chunk(chunk.first + len(chunk.texts), [], [], []), 0
+        return chunk
 
 
 def open_plan(lane: Lane) -> Steps[Plan]:

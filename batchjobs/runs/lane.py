@@ -4,17 +4,9 @@ import contextlib
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn, TypeVar
 
+from batchjobs import errors
 from batchjobs.clock import Uptime
-from batchjobs.errors import (
-    StoreError,
-    UnreachableError,
-    UnsendableError,
-    WorkerDiedError,
-    WorkerLostError,
-)
-from batchjobs.model.failure import Failure
-from batchjobs.model.plans import Chunk, PlannedBatch
-from batchjobs.model.reasons import LEASE_LOST, SHUTDOWN, Reason
+from batchjobs.model import LEASE_LOST, SHUTDOWN, Chunk, Failure, PlannedBatch, Reason
 from batchjobs.runs.run import Run
 from batchjobs.runs.steps import (
     AttemptFailed,
@@ -44,7 +36,7 @@ _MAX_LOSSES = 3
 class Lane:
     def __init__(self, run: Run) -> None:
         self.run = run
-        self.wake: Callable[[], None] = _nothing
+        self.wake: Callable[[], None] = lambda: None
         """Ends its Pause. The driver sets it."""
         self.has_mail = False
         self.actors: dict[Place, object] = {}
@@ -105,17 +97,17 @@ class Lane:
                     yield from self._answer_mail()
                 return reply
             error = reply.outcome.error
-            if isinstance(error, UnsendableError):
+            if isinstance(error, errors.UnsendableError):
                 self.fail_run(run.redact(str(error)))
-            if not isinstance(error, UnreachableError) or call.hook == "on_stop":
+            if not isinstance(error, errors.UnreachableError) or call.hook == "on_stop":
                 if reply.lost and run.must_end and not self.is_closing and not is_start:
                     raise Halt
                 return reply
-            losses += isinstance(error, WorkerLostError)
+            losses += isinstance(error, errors.WorkerLostError)
             # A failed on_start fails the run, so it gets no fewer tries than a batch would.
             if losses >= max(_MAX_LOSSES, run.settings.retries + 1 if is_start else 0):
                 why = f"{losses} workers in a row were lost during it; the last was {error}"
-                return Reply(Failure.of(call.hook, WorkerDiedError(why), str))
+                return Reply(Failure.of(call.hook, errors.WorkerDiedError(why), str))
             yield from self.proceed()
 
     def _lose(self, reply: Reply) -> None:
@@ -192,7 +184,7 @@ class Lane:
         """As often as it takes."""
         backoff = 0.01
         while self.run.stop is not LEASE_LOST:
-            with contextlib.suppress(StoreError):
+            with contextlib.suppress(errors.StoreError):
                 return (yield UseStore(use))  # type: ignore[no-any-return]
             yield from self._answer_mail() if self.has_mail else [Pause(poll=backoff)]
             backoff = min(backoff * 2, _MAX_STORE_BACKOFF)
@@ -237,7 +229,3 @@ class Lane:
             run.request_stop(LEASE_LOST)
             raise Halt
         run.journal.note_written(version, checkpoint.setbacks)
-
-
-def _nothing() -> None:
-    pass

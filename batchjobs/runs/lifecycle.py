@@ -2,14 +2,13 @@
 
 import dataclasses
 
-from batchjobs.model.failure import Failure
-from batchjobs.model.info import RunInfo, RunState
-from batchjobs.model.reasons import Stop
+from batchjobs.jobs.result import SUCCESS, BatchResult
+from batchjobs.model import Failure, RunInfo, RunState, Stop
 from batchjobs.runs.actor_state import ActorState
 from batchjobs.runs.batch_loop import BatchLoop
-from batchjobs.runs.execute import execute
 from batchjobs.runs.fetch import open_plan
 from batchjobs.runs.lane import Lane
+from batchjobs.runs.retrying import RETRY, Attempt, WholeRunTask
 from batchjobs.runs.run import Run
 from batchjobs.runs.steps import Advice, Call, Dismiss, Halt, Inspect, Place, Steps
 
@@ -41,7 +40,7 @@ def _work(lane: Lane) -> Steps[None]:
     if run.place is Place.NODE:
         yield from lane.start_actor(Place.NODE)
     if not run.job.has_batches:
-        yield from execute(lane)
+        yield from _execute(lane)
         return
     came_late = run.plan is not None or run.progress.succeeded + run.progress.dropped > 0
     run.plan = run.plan or (yield from open_plan(lane))
@@ -85,3 +84,32 @@ def _closing_hook(lane: Lane, call: Call) -> Steps[None]:
     if isinstance(failure := (yield from lane.call(call)).outcome, Failure):
         yield lane.report(failure, "the run's state stands")
         lane.run.remark(f"{failure.hook} failed: {failure.summary}", failure.traceback)
+
+
+def _execute(lane: Lane) -> Steps[None]:
+    """The work of a job without batches."""
+    run, earlier = lane.run, lane.run.record.retry_of
+    has_batches = run.progress.total is not None and run.progress.resumable
+    if has_batches or (earlier and (yield from lane.use_store(lambda s: s.leftovers(earlier, 0)))):
+        lane.fail_run(
+            "it has batches left, but the job no longer processes batches. The plan is kept: "
+            "deploy a job that does, then retry the run."
+        )
+    yield from _Execute(lane, run.place).perform()
+    run.note_complete()
+
+
+class _Execute(WholeRunTask):
+    hook = "execute"
+
+    def attempt(self) -> Steps[Attempt]:
+        reply = yield from self.lane.call(Call(self.place, self.hook))
+        if isinstance(outcome := reply.outcome, Failure):
+            return RETRY, outcome
+        if not isinstance(outcome, BatchResult):
+            return None if reply.saw_stop else SUCCESS, None
+        if not outcome.succeeded:
+            self.lane.fail_run(
+                f"only a batch can return BatchResult.{outcome.kind}(). To be retried, raise."
+            )
+        return outcome, None

@@ -1,10 +1,10 @@
-"""How long to wait before an attempt: the backoff, and `rate-limit`."""
+"""A run's own time, and how long to wait before an attempt: the backoff, and `rate-limit`."""
 
 import zlib
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Protocol
 
-from batchjobs.clock import Uptime
+from batchjobs.clock import Clock, Uptime
 from batchjobs.settings import JobSettings
 
 _JITTER = 0.2
@@ -55,3 +55,57 @@ class RateLimiter:
             del self._line[lane]
             if self._line:
                 next(iter(self._line)).wake()
+
+
+class Stopwatch:
+    """It stands still while any lane is on hold."""
+
+    def __init__(self, clock: Clock, so_far: timedelta) -> None:
+        self._clock = clock
+        self._wall, self._began = clock.now(), clock.uptime()
+        self._zero = self._began - so_far
+        self._held_since: Uptime | None = None
+        self._holds = 0
+
+    @property
+    def is_held(self) -> bool:
+        return self._holds > 0
+
+    def read(self) -> timedelta:
+        held_since = self._held_since
+        return (self._clock.uptime() if held_since is None else held_since) - self._zero
+
+    def hold(self) -> None:
+        if not self._holds:
+            self._held_since = self._clock.uptime()
+        self._holds += 1
+
+    def release(self) -> None:
+        self._holds -= 1
+        if not self._holds and self._held_since is not None:
+            self._zero += self._clock.uptime() - self._held_since
+            self._held_since = None
+
+    def steady_now(self) -> datetime:
+        """The wall time as it would be had nobody set the clock; for delays that are stored."""
+        return self._wall + (self._clock.uptime() - self._began)
+
+    def uptime_at(self, instant: datetime) -> Uptime:
+        return self._began + (instant - self._wall)
+
+
+class Pulse:
+    """Whether a run makes progress. Any thread may beat it, as only `health()` depends on it."""
+
+    beats = 0
+    skips_since = 0
+    """The slots that were skipped behind the run since its last beat."""
+    _skips: int | None = None
+
+    def beat(self) -> None:
+        self.beats += 1
+        self.skips_since = 0
+
+    def note_skips(self, in_a_row: int) -> None:
+        self.skips_since += 0 if self._skips is None else max(0, in_a_row - self._skips)
+        self._skips = in_a_row

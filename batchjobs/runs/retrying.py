@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from batchjobs.clock import Uptime
 from batchjobs.jobs.result import SUCCESS, BatchResult
-from batchjobs.model.failure import Failure
+from batchjobs.model import Failure
 from batchjobs.runs.lane import Lane
 from batchjobs.runs.pacing import backoff
 from batchjobs.runs.steps import Halt, Place, Steps

@@ -7,15 +7,10 @@ from datetime import timedelta
 from batchjobs.clock import Clock
 from batchjobs.jobs.context import added
 from batchjobs.jobs.definition import JobDefinition
-from batchjobs.model.info import RunState
-from batchjobs.model.plans import Checkpoint, Chunk
-from batchjobs.model.reasons import LEASE_LOST, SHUTDOWN, Stop
-from batchjobs.model.records import RunRecord
-from batchjobs.runs.journal import Journal
-from batchjobs.runs.pacing import RateLimiter, Sleeper
-from batchjobs.runs.plan import Plan
+from batchjobs.model import LEASE_LOST, SHUTDOWN, Checkpoint, Chunk, RunRecord, RunState, Stop
+from batchjobs.runs.pacing import Pulse, RateLimiter, Sleeper, Stopwatch
+from batchjobs.runs.plan import Journal, Plan
 from batchjobs.runs.steps import Place
-from batchjobs.runs.stopwatch import Pulse, Stopwatch
 from batchjobs.settings import JobSettings
 
 _SUCCESS = Stop(RunState.SUCCEEDED, None)

@@ -6,8 +6,7 @@ from enum import Enum, auto
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from batchjobs.clock import Uptime
-from batchjobs.model.failure import Failure
-from batchjobs.model.plans import BatchState, Checkpoint, Chunk, PlannedBatch
+from batchjobs.model import BatchState, Checkpoint, Chunk, Failure, PlannedBatch
 
 T = TypeVar("T")
 

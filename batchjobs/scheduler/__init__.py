@@ -1,6 +1,4 @@
 """The handle that a program holds: the operations, plus a life cycle."""
 
-from batchjobs.scheduler.handle import RunHandle
-from batchjobs.scheduler.scheduler import Scheduler
-
-__all__ = ["RunHandle", "Scheduler"]
+from batchjobs.scheduler.orders import RunHandle as RunHandle
+from batchjobs.scheduler.scheduler import Scheduler as Scheduler

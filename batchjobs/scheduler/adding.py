@@ -9,7 +9,7 @@ from batchjobs.errors import JobError
 from batchjobs.jobs import definition, function
 from batchjobs.jobs.definition import Job, JobDefinition
 from batchjobs.jobs.function import FunctionJob
-from batchjobs.model.events import EventKind
+from batchjobs.model import EventKind
 from batchjobs.operations.definitions import Registry, add_as_data, as_stored
 from batchjobs.scheduler.orders import Orders
 from batchjobs.settings import normal_key

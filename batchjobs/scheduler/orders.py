@@ -1,7 +1,12 @@
-"""Gives a node's orders through the store, and has the node act on them at once."""
+"""Gives a node's orders through the store, and follows the runs that they ask for."""
 
+import asyncio
+import contextlib
+import math
 import os
-from collections.abc import Callable
+import threading
+import time
+from collections.abc import Callable, Generator
 from typing import Any
 
 from batchjobs import forks
@@ -9,10 +14,16 @@ from batchjobs.errors import OperationError
 from batchjobs.jobs.actor import ScheduledJobActor
 from batchjobs.jobs.definition import Job
 from batchjobs.jobs.function import FunctionJob
+from batchjobs.jobs.result import Delay, as_delay
+from batchjobs.model import RunInfo
+from batchjobs.operations import queries, run_commands
 from batchjobs.scheduling.changes import Changes
+from batchjobs.store.saving import ordering
 from batchjobs.supervisor.messages import JobsChanged
 from batchjobs.supervisor.node import Node
 from batchjobs.supervisor.reload import definitions
+
+_POLL = 0.05  # it may run on another node
 
 
 class Orders:
@@ -39,9 +50,11 @@ class Orders:
             raise OperationError("The scheduler is shut down. Call init again for a new one.")
         return self._node
 
-    def give(self, command: Callable[..., Changes], key: str | Job, *arguments: Any) -> Changes:
+    def give(self, command: Callable[..., object], key: str | Job, *arguments: Any) -> Changes:
         node = self.open_node
-        return self.committed(command(node.store, node.clock.now(), key_of(key), *arguments))
+        with ordering(node.store, node.clock.now()) as (tx, changes):
+            command(tx, changes, key_of(key), *arguments)
+        return self.committed(changes)
 
     def committed(self, changes: Changes) -> Changes:
         """Other nodes notice it in the store."""
@@ -65,3 +78,52 @@ class Orders:
 def key_of(job: str | Job) -> str:
     is_class = isinstance(job, type) and issubclass(job, ScheduledJobActor)
     return job.key if is_class or isinstance(job, FunctionJob) else str(job)  # type: ignore[union-attr]
+
+
+class RunHandle:
+    """Wait on it, or await it. If the scheduler shuts down first, you get the run as it stands."""
+
+    def __init__(self, orders: Orders, run_id: str) -> None:
+        self.id = run_id
+        self._orders = orders
+        self._orders.node.reporter.waiters.handles[run_id] = self
+
+    def __repr__(self) -> str:
+        return f"RunHandle({self.id!r})"
+
+    def wait(self, timeout: Delay | None = None) -> RunInfo:
+        """Block until the run ends. Raises TimeoutError, and leaves it running, if that is late."""
+        node, ended = self._orders.node, threading.Event()
+        self._orders.refuse_to_block("wait()", "await handle")
+        seconds = math.inf if timeout is None else as_delay(timeout).total_seconds()
+        deadline = time.monotonic() + seconds
+        with node.reporter.waiters.watching(self.id, ended.set):
+            while (info := self._outcome()) is None:
+                left = deadline - time.monotonic()
+                if left <= 0:
+                    state = queries.run(self._orders.node.store, self.id).info().state
+                    raise TimeoutError(f"Run {self.id} is still {state} after {seconds:g} s.")
+                ended.wait(min(left, _POLL))
+                ended.clear()
+        return info
+
+    def cancel(self) -> None:
+        self._orders.give(run_commands.cancel_run, self.id)
+
+    def __await__(self) -> Generator[Any, None, RunInfo]:
+        return self._wait_async().__await__()
+
+    async def _wait_async(self) -> RunInfo:
+        loop, ended = asyncio.get_running_loop(), asyncio.Event()
+        waiters = self._orders.node.reporter.waiters
+        with waiters.watching(self.id, lambda: loop.call_soon_threadsafe(ended.set)):
+            while (info := await asyncio.to_thread(self._outcome)) is None:
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(ended.wait(), _POLL)
+                ended.clear()
+        return info
+
+    def _outcome(self) -> RunInfo | None:
+        closed = self._orders.node.closed.is_set()
+        info = queries.run(self._orders.node.store, self.id).info()
+        return info if info.state.finished or closed else None

@@ -10,17 +10,8 @@ from typing import Any, Self
 from batchjobs.errors import OperationError
 from batchjobs.jobs.definition import Job, define_all
 from batchjobs.jobs.result import Delay, as_delay
-from batchjobs.model.events import EventKind
-from batchjobs.model.info import (
-    Activity,
-    DroppedBatch,
-    Health,
-    JobInfo,
-    JobSummary,
-    NodeInfo,
-    RunInfo,
-    RunState,
-)
+from batchjobs.model import DroppedBatch, EventKind, Health, JobInfo, RunInfo, RunState
+from batchjobs.model.info import Activity, JobSummary, NodeInfo
 from batchjobs.model.json import as_json
 from batchjobs.operations import job_commands, queries, run_commands
 from batchjobs.operations.definitions import Registry
@@ -29,14 +20,14 @@ from batchjobs.operations.lookup import find_run
 from batchjobs.operations.run_commands import Moment
 from batchjobs.operations.stored_secrets import redactor
 from batchjobs.scheduler import adding
-from batchjobs.scheduler.handle import RunHandle
 from batchjobs.scheduler.life_cycle import LifeCycle, catching
-from batchjobs.scheduler.orders import Orders, key_of
+from batchjobs.scheduler.orders import Orders, RunHandle, key_of
 from batchjobs.scheduling.changes import Changes
 from batchjobs.settings import Setting, trace, with_consul
 from batchjobs.settings.masking import masked
 from batchjobs.status import overview, verdicts
-from batchjobs.status.health import health
+from batchjobs.status.verdicts import health
+from batchjobs.store.saving import ordering
 from batchjobs.store.tables import catalog
 from batchjobs.supervisor.messages import JobsChanged
 from batchjobs.supervisor.node import Node
@@ -169,10 +160,9 @@ class Scheduler:
 
     def add_trigger(self, key: str | Job, trigger: Trigger, *, replace: bool = False) -> str:
         """Returns the trigger's key. It is stored, with its `data`, and so outlives a restart."""
-        node, triggers = self._orders.open_node, (trigger, adding.resolved(self._node, trigger))
-        changes, name = job_commands.add_trigger(
-            node.store, node.clock.now(), key_of(key), *triggers, replace
-        )
+        node, resolved = self._orders.open_node, adding.resolved(self._node, trigger)
+        with ordering(node.store, node.clock.now()) as (tx, changes):
+            name = job_commands.add_trigger(tx, changes, key_of(key), trigger, resolved, replace)
         self._orders.committed(changes)
         return name
 
@@ -213,7 +203,8 @@ class Scheduler:
 
     def _pause_all(self, paused: bool, event: EventKind) -> None:
         node = self._orders.open_node
-        job_commands.pause_all(node.store, paused)
+        with node.store.write(durable=True) as tx:
+            catalog.pause_all(tx, paused)
         node.reporter.emit(event)
         node.post.send(JobsChanged(None))
 
@@ -232,7 +223,9 @@ class Scheduler:
 
     def backfill(self, key: str | Job, start: Moment, end: Moment) -> list[RunHandle]:
         """Run the past slots from `start` to `end` inclusive, in order and one at a time."""
-        return self._handles(self._orders.give(run_commands.backfill, key, start, end))
+        node = self._orders.open_node
+        changes = run_commands.backfill(node.store, node.clock.now(), key_of(key), start, end)
+        return self._handles(self._orders.committed(changes))
 
     def cancel_run(self, run_id: str) -> None:
         """Stop a run after its batches in flight. What is left is kept for `retry`."""
@@ -291,11 +284,9 @@ class Scheduler:
 
         A scheduler that was never started reads Consul for this, and may raise ConsulError.
         """
-        node = self._node
-        snapshot = (
-            node.snapshot if self._life.supervisor.has_started else with_consul(node.snapshot)
-        )
-        return trace(snapshot, None if key is None else key_of(key))
+        snapshot, has_started = self._node.snapshot, self._life.supervisor.has_started
+        name = None if key is None else key_of(key)
+        return trace(snapshot if has_started else with_consul(snapshot), name)
 
     def health(self) -> Health:
         """It answers at once, without the store."""
@@ -303,7 +294,8 @@ class Scheduler:
 
     def all_paused(self) -> bool:
         """Whether `pause_all` is in force."""
-        return overview.all_paused(self._node.store)
+        with self._node.store.read() as tx:
+            return catalog.app_state(tx).paused
 
     def _status(self) -> verdicts.Status:
         return verdicts.Status(self._node.store, self._node.clock.now())

@@ -4,14 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from batchjobs.errors import OperationError
-from batchjobs.model.info import RunState
-from batchjobs.model.reasons import Reason
-from batchjobs.model.records import RunRecord
-from batchjobs.model.stored_jobs import JobRecord
+from batchjobs.model import JobRecord, Reason, RunRecord, RunState
 from batchjobs.operations import run_commands
 from batchjobs.operations.definitions import Registry
 from batchjobs.operations.lookup import find_job
-from batchjobs.scheduler.handle import RunHandle
+from batchjobs.scheduler.orders import RunHandle
 from batchjobs.scheduler.scheduler import Scheduler
 from batchjobs.scheduling import rules, transitions
 from batchjobs.scheduling.changes import Changes
@@ -52,7 +49,7 @@ class SingleRun(Scheduler):
         node = self._orders.open_node
         with node.store.write() as tx:
             changes = Changes(node.clock.now())
-            job, run = run_commands.request(tx, changes, key, data)
+            job, run = run_commands.run_now(tx, changes, key, data)
             if run.state is not RunState.SKIPPED:
                 self._take(tx, changes, job, run)
             save(tx, changes)
@@ -61,7 +58,7 @@ class SingleRun(Scheduler):
 
     def _take(self, tx: Transaction, changes: Changes, job: JobRecord, run: RunRecord) -> None:
         node = self._node
-        usual = rules.Conditions(do_process=True, all_paused=catalog.app_state(tx)[1])
+        usual = rules.Conditions(do_process=True, all_paused=catalog.app_state(tx).paused)
         reason = node.outlook.verdict(usual, job, run).reason
         if reason or run not in rules.startable(job):
             raise OperationError(f"{job.key} cannot run here and now: {reason or Reason.OVERLAP}.")

@@ -2,10 +2,7 @@
 
 from collections.abc import Iterable
 
-from batchjobs.model.info import RunState
-from batchjobs.model.reasons import Reason
-from batchjobs.model.records import RunRecord, dice, new_id
-from batchjobs.model.stored_jobs import JobRecord, TriggerRecord
+from batchjobs.model import JobRecord, Reason, RunRecord, RunState, TriggerRecord, dice, new_id
 from batchjobs.scheduling import rules, transitions
 from batchjobs.scheduling.changes import Changes
 from batchjobs.triggers import Missed, Position, due
@@ -28,13 +25,8 @@ def claim(
         origin = shared.position.first_slot
         changes.edit_trigger(shared).position = found.position._replace(first_slot=origin)
     if found.missed:
-        _skip(
-            changes,
-            job,
-            record,
-            found.missed,
-            skip or (Reason.MISFIRED if misfired else Reason.QUEUE_FULL),
-        )
+        why = skip or (Reason.MISFIRED if misfired else Reason.QUEUE_FULL)
+        _skip(changes, job, record, found.missed, why)
     behind = bool(job.runs) and any(run.in_order and run.trigger == record.name for run in job.runs)
     # Or a short outage would cost `fire-all` slots that a long one does not.
     crowded = len(found.slots) > 1 and job.dedup in ("drop", "replace")
@@ -88,11 +80,10 @@ def _admit(changes: Changes, job: JobRecord, run: RunRecord) -> None:
         for earlier in [other for other in rules.rivals(job, run) if not other.in_order]:
             transitions.cancel(changes, job, earlier, Reason.REPLACED)
     if job.seen_by and job.dedup != "run-concurrent":
+        reason = "a slot of the node that had adopted it fell due"
         for other in [other for other in job.runs if other.progress.adopted]:
             if other.state is RunState.RUNNING:
-                transitions.cancel(
-                    changes, job, other, "a slot of the node that had adopted it fell due"
-                )
+                transitions.cancel(changes, job, other, reason)
     changes.add(job, run)
 
 

@@ -3,10 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from batchjobs.model.events import EventKind
-from batchjobs.model.plans import Progress
-from batchjobs.model.records import RunRecord
-from batchjobs.model.stored_jobs import JobRecord, TriggerRecord
+from batchjobs.model import EventKind, JobRecord, Progress, RunRecord, TriggerRecord
 
 
 @dataclass(slots=True, eq=False)

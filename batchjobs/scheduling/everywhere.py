@@ -4,8 +4,7 @@ import dataclasses
 from collections.abc import Collection
 from datetime import datetime
 
-from batchjobs.model.info import RunState
-from batchjobs.model.stored_jobs import JobRecord, TriggerRecord
+from batchjobs.model import JobRecord, RunState, TriggerRecord
 from batchjobs.scheduling.changes import Changes
 from batchjobs.triggers import Position, place
 

@@ -6,8 +6,7 @@ from datetime import datetime
 
 from batchjobs.errors import ScheduleError
 from batchjobs.jobs.definition import JobDefinition
-from batchjobs.model.failure import storable
-from batchjobs.model.stored_jobs import JobRecord, TriggerRecord
+from batchjobs.model import JobRecord, TriggerRecord, storable
 from batchjobs.settings import JobConfig, Snapshot
 from batchjobs.triggers import Calendar, Position, Trigger, place, trigger_to_json, zone_named
 
@@ -25,8 +24,8 @@ def described(job: JobRecord, definition: JobDefinition, snapshot: Snapshot) -> 
         dedup = "enqueue"
     at_once = framework.max_concurrent_runs if dedup == "run-concurrent" else 1
     zones = [trigger.zone for trigger in config.triggers.values()]
-    return JobRecord(
-        job=job.job,
+    return dataclasses.replace(
+        job,
         key=definition.declared.key,
         description=config.settings.description and storable(config.settings.description),
         zone=zones[0] if zones else zone_named(framework.time_zone),
@@ -36,11 +35,7 @@ def described(job: JobRecord, definition: JobDefinition, snapshot: Snapshot) -> 
         definition=definition.stored,
         transient=definition.added and not config.settings.durable,
         everywhere=config.settings.run_on == "all",
-        author=job.author,
-        paused=job.paused,
-        cancelled=job.cancelled,
-        triggers=job.triggers,
-        runs=job.runs,
+        removed=False,
     )
 
 

@@ -2,12 +2,7 @@
 
 from datetime import datetime
 
-from batchjobs.model.events import EventKind
-from batchjobs.model.info import RunState
-from batchjobs.model.plans import Progress
-from batchjobs.model.reasons import Reason, Stop
-from batchjobs.model.records import RunRecord
-from batchjobs.model.stored_jobs import JobRecord
+from batchjobs.model import EventKind, JobRecord, Progress, Reason, RunRecord, RunState, Stop
 from batchjobs.scheduling.changes import Changes
 from batchjobs.settings import JobSettings
 

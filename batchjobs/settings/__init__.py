@@ -5,30 +5,18 @@ one another and validates each job on its own. `loading` takes those steps in tu
 `live` notices changes in files and in Consul, and makes the next snapshot of them.
 """
 
-from batchjobs.common.wording import normal_key
-from batchjobs.settings.live.settings_watch import Feeds, with_consul
-from batchjobs.settings.loading import load_settings, with_jobs
-from batchjobs.settings.merge.jobs import Declared, JobConfig
-from batchjobs.settings.models import BatchSettings, Dedup, FrameworkSettings, JobSettings
-from batchjobs.settings.snapshot import Snapshot
-from batchjobs.settings.sources.local import SettingsSource
-from batchjobs.settings.tracing import Setting, changes, trace
-
-__all__ = [
-    "BatchSettings",
-    "Declared",
-    "Dedup",
-    "Feeds",
-    "FrameworkSettings",
-    "JobConfig",
-    "JobSettings",
-    "Setting",
-    "SettingsSource",
-    "Snapshot",
-    "changes",
-    "load_settings",
-    "normal_key",
-    "trace",
-    "with_consul",
-    "with_jobs",
-]
+from batchjobs.common.wording import normal_key as normal_key
+from batchjobs.settings.live.settings_watch import Feeds as Feeds
+from batchjobs.settings.live.settings_watch import with_consul as with_consul
+from batchjobs.settings.loading import load_settings as load_settings
+from batchjobs.settings.loading import with_jobs as with_jobs
+from batchjobs.settings.merge.jobs import Declared as Declared
+from batchjobs.settings.merge.jobs import JobConfig as JobConfig
+from batchjobs.settings.models import BatchSettings as BatchSettings
+from batchjobs.settings.models import FrameworkSettings as FrameworkSettings
+from batchjobs.settings.models import JobSettings as JobSettings
+from batchjobs.settings.snapshot import Snapshot as Snapshot
+from batchjobs.settings.sources.local import SettingsSource as SettingsSource
+from batchjobs.settings.tracing import Setting as Setting
+from batchjobs.settings.tracing import changes as changes
+from batchjobs.settings.tracing import trace as trace

@@ -6,21 +6,14 @@ from types import MappingProxyType
 
 from batchjobs.common.wording import normal_key
 from batchjobs.errors import SettingsError
-from batchjobs.settings.layers import (
-    CALENDARS,
-    DEFAULTS,
-    FRAMEWORK,
-    RESERVED,
-    ROOT,
-    Part,
-    Report,
-)
+from batchjobs.settings.layers import CALENDARS, DEFAULTS, FRAMEWORK, RESERVED, ROOT, Part, Report
+from batchjobs.settings.live.settings_watch import with_consul
 from batchjobs.settings.masking import Secrets
-from batchjobs.settings.merge.calendars import build_calendars
-from batchjobs.settings.merge.framework import build_framework
+from batchjobs.settings.merge.framework import build_calendars, build_framework
 from batchjobs.settings.merge.job_state import JobState, JobValidator
 from batchjobs.settings.merge.jobs import Declared, check_defaults
 from batchjobs.settings.merge.sections import sort_into_sections
+from batchjobs.settings.models import JobSettings
 from batchjobs.settings.snapshot import Snapshot, as_lines
 from batchjobs.settings.sources.local import SettingsSource, Sources
 
@@ -119,3 +112,22 @@ def _by_key(declared: Sequence[Declared], report: Report) -> dict[str, Declared]
         for note in job.notes:
             report.note("", "", note)
     return jobs
+
+
+def load_without_code(sources: SettingsSource | None) -> Snapshot:
+    """Each table stands in for a job, unless it makes no sense without that job's code.
+
+    A job's own keys are left out: only their types could say which of them are secrets.
+    """
+    snapshot = with_consul(load_settings("unnamed", [], sources, has_code=False))
+    keys = sorted(snapshot.report.unknown_jobs)
+    sections = sort_into_sections(snapshot.layers, keys, Report())
+    validator = JobValidator(snapshot.framework.time_zone, snapshot.calendars, snapshot.secrets)
+    states = {}
+    for key in keys:
+        # Unknown keys in a remote part are passed over.
+        parts = [part._replace(is_remote=True) for part in sections[DEFAULTS] + sections[key]]
+        if (state := validator.validate(Declared(key, JobSettings), parts, None)).good:
+            states[key] = state
+    jobs = {key: state.config for key, state in states.items()}
+    return dataclasses.replace(snapshot, jobs=MappingProxyType(jobs), states=states)

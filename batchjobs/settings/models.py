@@ -4,19 +4,11 @@ import re
 from datetime import timedelta
 from typing import Annotated, Literal
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-    JsonValue,
-    SecretStr,
-    ValidationInfo,
-    field_validator,
-)
+import pydantic
+from pydantic import BaseModel, Field, JsonValue, SecretStr, ValidationInfo, field_validator
 
 from batchjobs.common.sizes import LONGEST_NAME
 from batchjobs.common.zones import ZoneName
-from batchjobs.settings.addresses import split_address
 from batchjobs.settings.layers import ROOT
 from batchjobs.settings.merge.field_types import shape_of
 from batchjobs.settings.rates import RateLimit
@@ -24,10 +16,11 @@ from batchjobs.triggers import Duration, parse_duration
 
 Dedup = Literal["drop", "enqueue", "run-concurrent", "replace"]
 _Count = Annotated[int, Field(ge=1, le=1_000_000_000)]
+_ADDRESS = re.compile(r"(?:([\w.-]+):|\[([\w:.%]+)\]:)?(\d{1,5})", re.ASCII)
 
 
 class _Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+    model_config = pydantic.ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
 
 
 class JobSettings(_Settings):
@@ -83,7 +76,7 @@ class BatchSettings(JobSettings):
             retries: int = 5
     """
 
-    model_config = ConfigDict(validate_default=True)
+    model_config = pydantic.ConfigDict(validate_default=True)
 
     @field_validator("*", mode="before")
     @classmethod
@@ -211,3 +204,11 @@ class FrameworkSettings(_Settings):
         if not duration:
             raise ValueError("should be more than 0")
         return duration
+
+
+def split_address(address: str) -> tuple[str, int]:
+    """A port by itself is on loopback."""
+    match = _ADDRESS.fullmatch(address)
+    if match is None or int(match[3]) > 65535:
+        raise ValueError('should be a host and a port, such as "127.0.0.1:8080"')
+    return match[1] or match[2] or "127.0.0.1", int(match[3])

@@ -8,7 +8,6 @@ import itertools
 import os
 import threading
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from prometheus_client import REGISTRY, CollectorRegistry, Metric
@@ -18,8 +17,9 @@ from prometheus_client.utils import floatToGoString
 from batchjobs.errors import StoreError
 from batchjobs.monitoring.tally import Spread, Tally
 from batchjobs.status.overview import JobFacts
-from batchjobs.store import Store
+from batchjobs.status.verdicts import health
 from batchjobs.store.tables import overview
+from batchjobs.supervisor.node import Node
 
 FAMILIES = {
     "runs": ("counter", "Runs that ended on this node, by outcome."),
@@ -45,21 +45,11 @@ Reading = tuple[str, str, Labels, float]
 """A family, the suffix of the sample's name, its labels and its value."""
 
 
-class Source(NamedTuple):
-    """One scheduler."""
-
-    tally: Tally
-    store: Store
-    is_healthy: Callable[[], bool]
-    is_leader: Callable[[], bool | None]
-    is_active: Callable[[], bool | None]
-
-
 class _Collector(Collector):
     """One for each registry, which would refuse a second scheduler's use of the same names."""
 
     def __init__(self) -> None:
-        self.sources: list[tuple[int, Source]] = []
+        self.nodes: list[tuple[int, Node]] = []
         """With the id of its process. A forked child does not speak for its parent."""
 
     def describe(self) -> list[Metric]:
@@ -68,9 +58,9 @@ class _Collector(Collector):
     def collect(self) -> list[Metric]:
         families = dict(zip(FAMILIES, self.describe(), strict=True))
         values: dict[tuple[str, str, Labels], float] = {}
-        for source in [source for pid, source in list(self.sources) if pid == os.getpid()]:
-            app = (("application", source.store.app),)
-            for family, suffix, labels, value in itertools.chain(_here(source), _stored(source)):
+        for node in [node for pid, node in list(self.nodes) if pid == os.getpid()]:
+            app = (("application", node.store.app),)
+            for family, suffix, labels, value in itertools.chain(_here(node), _stored(node)):
                 series = family, suffix, app + labels
                 if series in values:  # two schedulers of one application, or two kinds of success
                     value = value + values[series] if suffix else max(value, values[series])
@@ -85,19 +75,19 @@ _collectors: WeakKeyDictionary[CollectorRegistry, _Collector] = WeakKeyDictionar
 _lock = threading.Lock()
 
 
-def publish(source: Source, registry: CollectorRegistry | None) -> Callable[[], None]:
+def publish(node: Node) -> Callable[[], None]:
     """Returns the function that withdraws it."""
-    target = REGISTRY if registry is None else registry
+    target = REGISTRY if node.registry is None else node.registry
     with _lock:
         collector = _collectors.setdefault(target, _Collector())
-        if not collector.sources:
+        if not collector.nodes:
             target.register(collector)
-        collector.sources.append((os.getpid(), source))
+        collector.nodes.append((os.getpid(), node))
 
     def withdraw() -> None:
         with _lock:
-            collector.sources.remove((os.getpid(), source))
-            if not collector.sources:
+            collector.nodes.remove((os.getpid(), node))
+            if not collector.nodes:
                 target.unregister(collector)
 
     return withdraw
@@ -107,14 +97,14 @@ def _job(key: str, *more: tuple[str, str]) -> Labels:
     return (("key", key), *more)  # not "job", which Prometheus gives to the scrape's target
 
 
-def _here(source: Source) -> list[Reading]:
-    with source.tally.lock:
-        readings = list(_tallied(source.tally))
-    readings.append(("healthy", "", (), source.is_healthy()))
-    if (is_leader := source.is_leader()) is not None:
+def _here(node: Node) -> list[Reading]:
+    with node.reporter.tally.lock:
+        readings = list(_tallied(node.reporter.tally))
+    readings.append(("healthy", "", (), health(node).ok))
+    if (is_leader := node.is_leader) is not None:
         readings.append(("leader", "", (), is_leader))
-    if (is_active := source.is_active()) is not None:
-        readings.append(("active", "", (), is_active))
+    if (framework := node.snapshot.framework).datacenter:
+        readings.append(("active", "", (), framework.is_active(framework.datacenter)))
     return readings
 
 
@@ -159,12 +149,12 @@ def _histogram(family: str, spread: Spread) -> Iterator[Reading]:
     yield family, "_sum", (), spread.sum
 
 
-def _stored(source: Source) -> Iterator[Reading]:
+def _stored(node: Node) -> Iterator[Reading]:
     """Left out while the store is down, so that the scrape can still report that."""
-    if source.store.trouble:
+    if node.store.trouble:
         return
     with contextlib.suppress(StoreError):
-        with source.store.read() as tx:
+        with node.store.read() as tx:
             facts, jobs = JobFacts(tx), overview.all_jobs(tx)
         for row in jobs:
             if upcoming := facts.next_slot(row):

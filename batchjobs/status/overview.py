@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from batchjobs.model.info import JobSummary, NodeInfo, RunState, job_state
+from batchjobs.model import JobSummary, NodeInfo, RunState, job_state
 from batchjobs.store import Store, Transaction
 from batchjobs.store.row_reader import RowReader
 from batchjobs.store.tables import catalog, leases, overview, runs
@@ -49,11 +49,6 @@ def job_summaries(store: Store, only: str | None = None) -> list[JobSummary]:
     with store.read() as tx:
         facts, rows = JobFacts(tx, only), overview.jobs_with_last_runs(tx, only)
     return list(map(facts.summary, rows))
-
-
-def all_paused(store: Store) -> bool:
-    with store.read() as tx:
-        return catalog.app_state(tx).paused
 
 
 def nodes(store: Store, offering: str | None = None) -> list[NodeInfo]:

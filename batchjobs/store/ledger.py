@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from batchjobs.errors import BatchJobsError
-from batchjobs.model.plans import BatchState, Checkpoint, Chunk, PlannedBatch
-from batchjobs.model.records import RunRecord
+from batchjobs.model import BatchState, Checkpoint, Chunk, PlannedBatch, RunRecord
 from batchjobs.store.database import Store
 from batchjobs.store.sql import Transaction
 from batchjobs.store.tables import history, plans, runs

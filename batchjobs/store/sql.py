@@ -87,11 +87,8 @@ class Compiler:
     def __init__(self, backend: Backend, app: str) -> None:
         self.backend, self.app = backend, app
         dialect, schema = backend.engine.dialect, backend.schema
-        self._qualified: dict[str, Any] = (
-            {"schema_translate_map": {None: schema}, "render_schema_translate": True}
-            if schema
-            else {}
-        )
+        translated = {"schema_translate_map": {None: schema}, "render_schema_translate": True}
+        self._qualified: dict[str, Any] = translated if schema else {}
         self.prefers_json = dialect.name == "sqlite"
         self._dialect = dialect
         self.compile: Callable[[Statement], _Compiled] = functools.cache(self._compile)
@@ -139,10 +136,6 @@ def _row_maker(query: Select[Any]) -> Callable[[Row], Any]:
 
 def fields_of(record: object, columns: Iterable[str]) -> dict[str, Any]:
     return {name: getattr(record, name) for name in columns}
-
-
-def placeholders(names: Iterable[str]) -> dict[str, Any]:
-    return {name: bindparam(name) for name in names}
 
 
 class _Among(FunctionElement[bool]):

@@ -11,7 +11,7 @@ import pykka
 from batchjobs import forks
 from batchjobs.clock import Signal, Uptime
 from batchjobs.errors import StoreError
-from batchjobs.model.failure import Failure
+from batchjobs.model import Failure
 from batchjobs.supervisor.node import Node
 
 _TURN = object()

@@ -1,13 +1,19 @@
 """What the actors tell one another. Each actor lists the kinds that it hears."""
 
-from collections.abc import Collection
+import contextlib
+import threading
+from collections.abc import Collection, Iterable
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
+
+import pykka
 
 from batchjobs.clock import Uptime
 from batchjobs.election.term import Term
 from batchjobs.executors.live_run import LiveRun
 from batchjobs.scheduling.changes import Changes
+
+T = TypeVar("T")
 
 
 class JobsChanged(NamedTuple):
@@ -92,3 +98,34 @@ class Backlog(NamedTuple):
     """The most slots that were skipped in a row behind a run that waits for room."""
     in_doubt: bool = False
     """The store may have runs in this node's name that never began."""
+
+
+class Post:
+    """Carries messages by their kind, so that no actor needs to know another."""
+
+    def __init__(self, *standing: object) -> None:
+        """Messages of the kinds in `standing` are kept, each until the next."""
+        self._latest: dict[type, Any] = {type(message): message for message in standing}
+        self._routes: dict[type, tuple[pykka.ActorRef[Any], ...]] = {}
+        self._lock = threading.Lock()
+
+    def subscribe(self, actor: pykka.ActorRef[Any], kinds: Iterable[type]) -> None:
+        with self._lock:
+            for kind in kinds:
+                others = (each for each in self._routes.get(kind, ()) if each.is_alive())
+                self._routes[kind] = (*others, actor)
+
+    def send(self, message: object) -> None:
+        """A dead actor misses it: its successor looks at everything."""
+        kind = type(message)
+        if kind in self._latest:
+            self._latest[kind] = message
+        for actor in self._routes.get(kind, ()):
+            with contextlib.suppress(pykka.ActorDeadError):
+                actor.tell(message)
+
+    def is_heard(self, kind: type) -> bool:
+        return kind in self._routes
+
+    def latest(self, kind: type[T]) -> T:
+        return self._latest[kind]  # type: ignore[no-any-return]

@@ -1,55 +1,90 @@
 """The wiring that one scheduler's actors share."""
 
+import asyncio
 import os
 import socket
 import threading
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Final
 
 from batchjobs.clock import Clock
+from batchjobs.executors.live_run import LiveRun
 from batchjobs.executors.places import Places
+from batchjobs.executors.sending import Bindings
 from batchjobs.jobs.definition import JobDefinition
-from batchjobs.model.lease import Lease
-from batchjobs.monitoring.log import Log
-from batchjobs.monitoring.problems import Problems
+from batchjobs.model import Lease
+from batchjobs.monitoring.log import Log, Problems
 from batchjobs.scheduling.placement import Placement
 from batchjobs.settings import Snapshot
 from batchjobs.store import Store
-from batchjobs.supervisor.live_runs import LiveRuns
-from batchjobs.supervisor.messages import Backlog, Leadership, Mode
-from batchjobs.supervisor.outlook import Outlook
-from batchjobs.supervisor.post import Post
+from batchjobs.supervisor.messages import Backlog, Leadership, Mode, Post
 from batchjobs.supervisor.reporter import Reporter
-from batchjobs.supervisor.roster import Roster
+from batchjobs.supervisor.roster import Outlook, Roster
 
 if TYPE_CHECKING:  # it is slow to import, and the command line seldom needs it
     from prometheus_client import CollectorRegistry
 
 
-def new_post() -> Post:
-    return Post(Mode(), Leadership(), Placement(), Backlog())
+class LiveRuns:
+    """Only the dispatcher changes it. Others reach runs here, even while the store is stalled."""
+
+    def __init__(self) -> None:
+        self._by_job: dict[str, dict[str, LiveRun]] = {}
+        self.drained = threading.Event()
+        """The node is stopping, and its last run has been recorded."""
+
+    def __bool__(self) -> bool:
+        return bool(self._by_job)
+
+    def __contains__(self, job: object) -> bool:
+        return job in self._by_job
+
+    def all(self) -> list[LiveRun]:
+        return [run for job in self._by_job.copy() for run in self.of(job)]
+
+    def of(self, job: str) -> list[LiveRun]:
+        return list(self._by_job.get(job, {}).values())
+
+    def add(self, run: LiveRun) -> None:
+        self._by_job.setdefault(run.record.job, {})[run.record.id] = run
+
+    def remove(self, run: LiveRun) -> bool:
+        """False if it was not here."""
+        here = self._by_job.get(run.record.job, {})
+        if is_here := here.get(run.record.id) is run:
+            del here[run.record.id]
+            if not here:
+                del self._by_job[run.record.job]
+        return is_here
 
 
-@dataclass(frozen=True, eq=False)
 class Node:
-    store: Store
-    clock: Clock
-    roster: Roster
-    places: Places
-    post: Post
-    log: Log
-    problems: Problems
-    reporter: Reporter
-    registry: "CollectorRegistry | None" = None
-    only_job: str | None = None
-    """Set if it is here for a single run of this job, and so must write no schedule."""
-    id: str = field(
-        default_factory=lambda: f"{socket.gethostname()}-{os.getpid()}-{os.urandom(4).hex()}"
-    )
-    lease: Lease = field(default_factory=Lease)
-    """Only the heartbeat renews it."""
-    live: LiveRuns = field(default_factory=LiveRuns)
-    closed: threading.Event = field(default_factory=threading.Event)
+    def __init__(
+        self,
+        roster: Roster,
+        store: Store,
+        bindings: Bindings,
+        clock: Clock,
+        loop: asyncio.AbstractEventLoop | None = None,
+        registry: "CollectorRegistry | None" = None,
+        only_job: str | None = None,
+    ) -> None:
+        framework = roster.lineup.snapshot.framework
+        self.roster: Final = roster
+        self.store: Final = store
+        self.clock: Final = clock
+        self.registry: Final = registry
+        self.only_job: Final = only_job
+        """Set if it is here for a single run of this job, and so must write no schedule."""
+        self.id: Final = f"{socket.gethostname()}-{os.getpid()}-{os.urandom(4).hex()}"
+        self.post: Final = Post(Mode(), Leadership(), Placement(), Backlog())
+        self.log: Final = Log(framework)
+        self.problems: Final = Problems(self.log)
+        self.reporter: Final = Reporter(self.log, clock, self.post)
+        self.places: Final = Places(bindings, loop, framework.dask_address, self.log.warning)
+        self.lease: Final = Lease()
+        """Only the heartbeat renews it."""
+        self.live: Final = LiveRuns()
+        self.closed: Final = threading.Event()
 
     @property
     def snapshot(self) -> Snapshot:

@@ -1,16 +1,13 @@
 """Passes what happens on a node to the log, the metrics, listeners, and those who wait."""
 
 from batchjobs.clock import Clock
-from batchjobs.model.events import Event, EventKind
-from batchjobs.model.info import RunState
-from batchjobs.model.records import RunRecord
+from batchjobs.model import Event, EventKind, RunRecord, RunState
 from batchjobs.monitoring.log import Log
 from batchjobs.monitoring.tally import Tally
 from batchjobs.monitoring.waiters import Waiters
 from batchjobs.runs.steps import AttemptFailed, Notice
 from batchjobs.scheduling.changes import Changes
-from batchjobs.supervisor.messages import RunsEnded
-from batchjobs.supervisor.post import Post
+from batchjobs.supervisor.messages import Post, RunsEnded
 
 
 class Reporter:
@@ -27,9 +24,8 @@ class Reporter:
         detail: str | None = None,
     ) -> None:
         if self._post.is_heard(Event):
-            self._post.send(
-                Event(kind, self._clock.now(), key, run.info() if run else None, detail)
-            )
+            info = run.info() if run else None
+            self._post.send(Event(kind, self._clock.now(), key, info, detail))
 
     def committed(self, changes: Changes) -> None:
         for run in (*changes.finished, *changes.left):

@@ -9,15 +9,13 @@ from datetime import timedelta
 from batchjobs import forks
 from batchjobs.election import open_gate
 from batchjobs.errors import StoreError
-from batchjobs.model.events import EventKind
-from batchjobs.model.reasons import SHUTDOWN
+from batchjobs.model import SHUTDOWN, EventKind
 from batchjobs.settings import Feeds
 from batchjobs.store.tables import history
 from batchjobs.supervisor.actor import NodeActor
 from batchjobs.supervisor.cluster import takeover
 from batchjobs.supervisor.cluster.gatekeeper import Gatekeeper, doubt
-from batchjobs.supervisor.cluster.heartbeat import Heartbeat
-from batchjobs.supervisor.cluster.membership import Membership
+from batchjobs.supervisor.cluster.heartbeat import Heartbeat, Membership
 from batchjobs.supervisor.dispatch.dispatcher import Dispatcher
 from batchjobs.supervisor.dispatch.watcher import Watcher
 from batchjobs.supervisor.messages import Backlog, ConsulAnswered, Mode
@@ -162,9 +160,7 @@ class Supervisor:
                     if time.monotonic() > until:
                         break
                 return
-            if (
-                not node.post.latest(Backlog).in_doubt
-                or time.monotonic() + _RETRY_SECONDS > deadline
-            ):
+            is_too_late = time.monotonic() + _RETRY_SECONDS > deadline
+            if is_too_late or not node.post.latest(Backlog).in_doubt:
                 return
             time.sleep(_RETRY_SECONDS)

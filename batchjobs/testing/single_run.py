@@ -1,24 +1,32 @@
 """One run of one job, through the real batch loop, on the calling thread."""
 
 import asyncio
-from collections.abc import Mapping
-from datetime import UTC, datetime
+from collections import Counter, deque
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime, timedelta
 from typing import Any, TypedDict, Unpack
 
+from batchjobs.clock import Clock, Signal, Uptime
 from batchjobs.common.zones import in_utc
 from batchjobs.errors import BatchJobsError
 from batchjobs.executors.event_loop import running_loop
 from batchjobs.executors.live_run import LiveRun
+from batchjobs.executors.places import Places
+from batchjobs.executors.sending import Bindings
 from batchjobs.jobs.definition import Job, define_all
-from batchjobs.model.info import RunInfo, RunState
-from batchjobs.model.records import RunRecord
+from batchjobs.model import RunInfo, RunRecord, RunState, Stop
+from batchjobs.monitoring.log import Log
 from batchjobs.operations.run_commands import checked_data
 from batchjobs.runs.lifecycle import final_info
-from batchjobs.settings import JobSettings, load_settings
+from batchjobs.runs.steps import AttemptFailed, Notice
+from batchjobs.settings import JobSettings, Snapshot, load_settings
 from batchjobs.store import Store
 from batchjobs.store.ledger import StoreLedger
 from batchjobs.store.tables import runs
-from batchjobs.testing.inline_host import InlineHost
+from batchjobs.supervisor.messages import Post
+from batchjobs.supervisor.reporter import Reporter
+
+_MAX_WAITS = 100
 
 
 class RunOptions(TypedDict, total=False):
@@ -93,3 +101,77 @@ def _document(key: str, settings: Mapping[str, Any] | JobSettings | None) -> Map
     if settings and "scheduledjobs" in settings:
         return settings
     return {"scheduledjobs": {key: settings or {}}}
+
+
+class InlineHost:
+    """Stands in for a node: one thread, and a clock that skips every wait."""
+
+    def __init__(
+        self, snapshot: Snapshot, bindings: object, loop: asyncio.AbstractEventLoop | None
+    ) -> None:
+        log = Log(snapshot.framework)
+        self.clock: Clock = _HurriedClock()
+        self.places = Places(Bindings(bindings, None), loop, None, log.warning)
+        self.redact = snapshot.redact
+        self.last_error: BaseException | None = None
+        self._reporter = Reporter(log, self.clock, Post())
+        self._work: deque[Callable[[], None]] = deque()
+        self._hold_until: datetime | None = None
+        self._waits: Counter[int] = Counter()
+
+    def see_through(self, run: LiveRun) -> None:
+        self._run = run.state
+        try:
+            run.start()
+            while self._work:
+                self._work.popleft()()
+        finally:
+            self.places.close()
+
+    def spawn(self, work: Callable[[], None]) -> None:
+        self._work.append(work)
+
+    def obstacle(self, record: RunRecord) -> str | None:
+        progress = record.progress
+        if progress.hold_until != self._hold_until:
+            self._hold_until = progress.hold_until
+            self._waits[progress.succeeded + progress.dropped] += 1
+            if self._waits[progress.succeeded + progress.dropped] >= _MAX_WAITS:
+                reason = f"a batch returned wait() {_MAX_WAITS} times, so run_job gave up"
+                self._run.request_stop(Stop(RunState.FAILED, reason))
+        return None
+
+    def report(self, record: RunRecord, notice: Notice) -> None:
+        self._reporter.notice(record, notice)
+        if isinstance(notice, AttemptFailed) and not isinstance(self.last_error, KeyboardInterrupt):
+            self.last_error = notice.failure.error
+            if isinstance(self.last_error, KeyboardInterrupt):  # on this thread, it is the user's
+                self._run.request_stop(Stop(RunState.CANCELLED, "Ctrl-C"))
+
+    def settings_of(self, record: RunRecord) -> None: ...
+    def deadlines_moved(self) -> None: ...
+    def run_left(self, run: LiveRun) -> None: ...
+
+
+class _HurriedClock(Clock):
+    """Skips every wait."""
+
+    def __init__(self) -> None:
+        self.skipped = timedelta(0)
+
+    def now(self) -> datetime:
+        return super().now() + self.skipped
+
+    def uptime(self) -> Uptime:
+        return super().uptime() + self.skipped
+
+    def signal(self) -> Signal:
+        return _HurriedSignal(self)
+
+
+class _HurriedSignal(Signal):
+    _clock: _HurriedClock
+
+    def wait(self, until: Uptime | None = None, *, poll: float | None = None) -> None:
+        if until is not None:
+            self._clock.skipped += max(until - self._clock.uptime(), timedelta(0))

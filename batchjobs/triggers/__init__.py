@@ -1,47 +1,22 @@
 """Time arithmetic: when a job's slots fall, and which are due. Nothing here reads a clock."""
 
-from batchjobs.common.durations import Duration, format_duration, parse_duration
-from batchjobs.common.zones import zone_named
-from batchjobs.triggers.anchor import AnchorTime
-from batchjobs.triggers.base import Trigger
-from batchjobs.triggers.calendars.calendar import Calendar
-from batchjobs.triggers.cron.trigger import Cron
-from batchjobs.triggers.interval import Interval
-from batchjobs.triggers.kinds import (
-    KINDS,
-    is_stored_as,
-    is_stored_elsewhere,
-    trigger_from_json,
-    trigger_from_table,
-    trigger_to_json,
-)
-from batchjobs.triggers.misfire import Misfire
-from batchjobs.triggers.once import Once
-from batchjobs.triggers.overdue import Due, Missed, due
-from batchjobs.triggers.position import Position, place, slots_between
-
-__all__ = [
-    "KINDS",
-    "AnchorTime",
-    "Calendar",
-    "Cron",
-    "Due",
-    "Duration",
-    "Interval",
-    "Misfire",
-    "Missed",
-    "Once",
-    "Position",
-    "Trigger",
-    "due",
-    "format_duration",
-    "is_stored_as",
-    "is_stored_elsewhere",
-    "parse_duration",
-    "place",
-    "slots_between",
-    "trigger_from_json",
-    "trigger_from_table",
-    "trigger_to_json",
-    "zone_named",
-]
+from batchjobs.common.durations import Duration as Duration
+from batchjobs.common.durations import format_duration as format_duration
+from batchjobs.common.durations import parse_duration as parse_duration
+from batchjobs.common.zones import zone_named as zone_named
+from batchjobs.triggers.base import Trigger as Trigger
+from batchjobs.triggers.calendars.calendar import Calendar as Calendar
+from batchjobs.triggers.cron.trigger import Cron as Cron
+from batchjobs.triggers.interval import Interval as Interval
+from batchjobs.triggers.kinds import is_stored_as as is_stored_as
+from batchjobs.triggers.kinds import is_stored_elsewhere as is_stored_elsewhere
+from batchjobs.triggers.kinds import trigger_from_json as trigger_from_json
+from batchjobs.triggers.kinds import trigger_from_table as trigger_from_table
+from batchjobs.triggers.kinds import trigger_to_json as trigger_to_json
+from batchjobs.triggers.once import Once as Once
+from batchjobs.triggers.overdue import Due as Due
+from batchjobs.triggers.overdue import Missed as Missed
+from batchjobs.triggers.overdue import due as due
+from batchjobs.triggers.position import Position as Position
+from batchjobs.triggers.position import place as place
+from batchjobs.triggers.position import slots_between as slots_between

@@ -1,19 +1,18 @@
-"""How far a trigger has got, and where it begins or goes on after a change."""
+"""How far a trigger has got, and where it begins or goes on after a change.
+
+After a change of zone it goes on by the wall clock, and repeats no time.
+"""
 
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from batchjobs.common.spans import TICK
-from batchjobs.common.zones import in_utc
+from batchjobs.common.zones import in_utc, instant_of, wall_time
 from batchjobs.triggers.base import Trigger
 from batchjobs.triggers.kinds import OWN_FIELDS
-from batchjobs.triggers.zone_changes import (
-    follows_wall_clock,
-    handled_until,
-    moved_with_zone,
-    same_wall_time,
-)
+
+_WIDEST_CHANGE = timedelta(hours=26)
 
 
 class Position(NamedTuple):
@@ -133,3 +132,35 @@ def _pattern(trigger: Trigger) -> dict[str, object]:
 
 def _limits(t: Trigger) -> tuple[object, ...]:
     return t.zone, t.starts_at, t.ends_at, t.repeat, t.calendar, t.on_excluded
+
+
+def same_wall_time(instant: datetime, was: Trigger, trigger: Trigger) -> datetime:
+    """When the clock of `trigger` shows what that of `was` does at `instant`."""
+    if was.zone == trigger.zone:
+        return instant
+    return instant_of(wall_time(instant, was.zone), trigger.zone)
+
+
+def moved_with_zone(was: Trigger, trigger: Trigger) -> bool:
+    """Whether its `start` or `at` is another instant only because it is read in another zone."""
+    old, new = was.given_origin, trigger.given_origin
+    return bool(old and old != new and same_wall_time(old, was, trigger) == new)
+
+
+def follows_wall_clock(was: Trigger, trigger: Trigger) -> bool:
+    """An hourly trigger does not: it would stand still for up to a day."""
+    return (trigger.names_times_of_day or moved_with_zone(was, trigger)) and not trigger.is_hourly
+
+
+def handled_until(
+    last_slot: datetime, next_slot: datetime | None, was: Trigger, trigger: Trigger
+) -> datetime:
+    """The instant up to which `trigger` could only repeat what `was` has done."""
+    if not follows_wall_clock(was, trigger):
+        return last_slot
+    handled = last_slot
+    # After an earlier change, `last_slot` is by an older clock. The slot that it stood for is not.
+    passed_over = next_slot and was.wall_slot_before(next_slot)
+    if passed_over and passed_over <= last_slot + _WIDEST_CHANGE:
+        handled = max(handled, passed_over)
+    return max(last_slot, same_wall_time(handled, was, trigger))

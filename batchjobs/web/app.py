@@ -40,9 +40,8 @@ def create_app(scheduler: Scheduler, *, token: str | None = None) -> FastAPI:
     )
     app.state.site = Site(scheduler, node, Credentials(token))
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES)
-    app.add_middleware(
-        Guard, public={"/metrics", "/healthz", *assets.PATHS}, most_bytes=MAX_BODY_BYTES
-    )
+    public = {"/metrics", "/healthz", *assets.PATHS}
+    app.add_middleware(Guard, public=public, most_bytes=MAX_BODY_BYTES)
     for router in (api.router, probes.router, session.router, pages.router, assets.router):
         app.include_router(router)
     return app

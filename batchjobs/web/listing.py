@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from batchjobs.model.info import JobSummary
+from batchjobs.model import JobSummary
 from batchjobs.settings import normal_key
 from batchjobs.status.verdicts import is_failing, is_halted
 

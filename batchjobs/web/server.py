@@ -15,7 +15,7 @@ from pydantic import SecretStr
 from batchjobs import forks
 from batchjobs.errors import OperationError, SettingsError
 from batchjobs.scheduler import Scheduler
-from batchjobs.settings.addresses import split_address
+from batchjobs.settings.models import split_address
 from batchjobs.web.app import create_app
 from batchjobs.web.clients import Client
 

@@ -9,19 +9,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from batchjobs.errors import (
-    JobError,
-    SettingsError,
-    UnreachableError,
-    WorkerLostError,
-    missing_extra,
-)
+from batchjobs import errors
 from batchjobs.executors import sending
 from batchjobs.executors.dask import rooms
 from batchjobs.executors.dask.link import Link
 from batchjobs.executors.dask.pickling import dumps
 from batchjobs.executors.guest import Invitation, Request
-from batchjobs.model.records import dice
+from batchjobs.model import dice
 from batchjobs.runs.steps import Reply
 
 _STOP_POLL = 0.05
@@ -47,7 +41,7 @@ class Dask:
 
     def check(self, key: str, job: Any, settings: Any, batches: Iterable[Any] = ()) -> None:
         if importlib.util.find_spec("distributed") is None:
-            raise SettingsError(missing_extra(f'{key}: executor = "dask"', "dask"))
+            raise errors.SettingsError(errors.missing_extra(f'{key}: executor = "dask"', "dask"))
         sending.check(dumps, self.bindings, key, job, settings, batches)
 
     def obstacle(self) -> str | None:
@@ -70,7 +64,7 @@ class Dask:
         """
         threads = self.link.running
         if not threads:
-            raise UnreachableError
+            raise errors.UnreachableError
         shuffled = dice.sample(list(threads), len(threads))
         with self._lock:
             worker = min(shuffled, key=lambda worker: (self._actors[worker] + 1) / threads[worker])
@@ -137,9 +131,9 @@ class _Channel:
             for each in answers:
                 each.cancel()
         if done.cancelled():
-            raise UnreachableError
+            raise errors.UnreachableError
         if (reply := done.result()) is None:
-            raise WorkerLostError(self._worker)
+            raise errors.WorkerLostError(self._worker)
         return reply
 
     async def _bypass(self, request: bytes) -> bytes | None:
@@ -152,7 +146,7 @@ class _Channel:
                 return None  # the batch may have taken the rest of its memory
             reply = None
         if reply is None:
-            raise UnreachableError
+            raise errors.UnreachableError
         return reply
 
     async def _run(self, function: Callable[..., Any], *args: Any) -> bytes | None:
@@ -163,9 +157,9 @@ class _Channel:
 
     def _check_alive(self) -> None:
         if self._link.client is not self._client:
-            raise UnreachableError
+            raise errors.UnreachableError
         if self._worker not in self._link.workers:
-            raise WorkerLostError(self._worker)
+            raise errors.WorkerLostError(self._worker)
 
     async def _submit(self, function: Callable[..., bytes | None], *args: Any) -> bytes | None:
         from distributed import KilledWorker
@@ -179,8 +173,8 @@ class _Channel:
             return None
         except Exception as error:
             if isinstance(error, OSError | FutureCancelledError) or not self._is_connected():
-                raise UnreachableError from None
-            raise JobError(
+                raise errors.UnreachableError from None
+            raise errors.JobError(
                 f"Dask could not run our task ({error}). Install the same batchjobs, Dask and "
                 "Python on its scheduler and its workers as here."
             ) from None

@@ -17,7 +17,7 @@ from batchjobs.executors.dask.pickling import dumps
 from batchjobs.executors.event_loop import EventLoop, Task
 from batchjobs.executors.guest import Guest, Request, refusal
 from batchjobs.executors.sending import Bindings
-from batchjobs.model.failure import Failure
+from batchjobs.model import Failure
 from batchjobs.runs.steps import Reply
 
 Opening = tuple[bytes, str, bytes]

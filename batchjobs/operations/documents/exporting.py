@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from batchjobs.model.stored_jobs import JobRecord, StoredDefinition
+from batchjobs.model import JobRecord, StoredDefinition
 from batchjobs.operations.definitions import Registry
-from batchjobs.operations.documents.masks import with_masks
 from batchjobs.operations.documents.triggers import data_map, write_trigger
-from batchjobs.operations.stored_secrets import redactor
+from batchjobs.operations.stored_secrets import redactor, with_masks
 from batchjobs.settings import Snapshot
 from batchjobs.settings.masking import MASK
 from batchjobs.store import Store

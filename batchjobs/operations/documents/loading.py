@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 from batchjobs.common.wording import did_you_mean
 from batchjobs.errors import BatchJobsError, DocumentError, JobError, ScheduleError
 from batchjobs.jobs.definition import check_key
-from batchjobs.model.stored_jobs import JobRecord, StoredDefinition
+from batchjobs.model import JobRecord, StoredDefinition
 from batchjobs.operations import job_commands
 from batchjobs.operations.definitions import Registry, define
 from batchjobs.operations.documents import triggers
-from batchjobs.operations.documents.masks import masks_in, restored
 from batchjobs.operations.documents.schema import Document, JobEntry, TriggerEntry
 from batchjobs.operations.lookup import DEFAULT_GROUP
+from batchjobs.operations.stored_secrets import masks_in, restored
 from batchjobs.scheduling.changes import Changes
 from batchjobs.settings import Snapshot, normal_key
 from batchjobs.settings.masking import MASK
@@ -50,21 +50,20 @@ def load(
     document: Document,
     registry: Registry,
     snapshot: Snapshot,
-    check: Check | None = None,
+    check: Check,
 ) -> Changes:
     loading = _Loading(document, now, registry)
     new_jobs = loading.read_jobs()
     new_triggers = list(loading.read_triggers(new_jobs, snapshot))
     loading.stop_on_faults()
-    if check is not None:
-        with store.read() as tx:
-            stored = catalog.load(tx, new_jobs)
-        texts = [(j.key, loading.unmasked(j, stored.get(n)).text()) for n, j in new_jobs.items()]
-        loading.stop_on_faults()
-        try:
-            check(texts)
-        except BatchJobsError as error:
-            raise DocumentError.listing([str(error)]) from None
+    with store.read() as tx:
+        stored = catalog.load(tx, new_jobs)
+    texts = [(j.key, loading.unmasked(j, stored.get(n)).text()) for n, j in new_jobs.items()]
+    loading.stop_on_faults()
+    try:
+        check(texts)
+    except BatchJobsError as error:
+        raise DocumentError.listing([str(error)]) from None
     with store.write(durable=True) as tx:
         names = {*new_jobs, *(name for new in new_triggers for name in new.jobs)}
         loading.apply(catalog.load(tx, names), new_jobs, new_triggers)
@@ -118,9 +117,8 @@ class _Loading:
                     trigger = trigger.resolved(snapshot.framework.time_zone, snapshot.calendars)
                     with self._at(path):
                         trigger.check_can_fire()
-                yield _NewTrigger(
-                    path, _jobs_of(entry, jobs), job_commands.named(trigger), _exported(entry)
-                )
+                candidates = _jobs_of(entry, jobs)
+                yield _NewTrigger(path, candidates, job_commands.named(trigger), _exported(entry))
 
     def _trigger_entries(self) -> Iterator[tuple[str, TriggerEntry]]:
         document = self._document
@@ -145,10 +143,8 @@ class _Loading:
                 record = stored.setdefault(name, JobRecord(name, new.key))
                 define(record, new.key, self.unmasked(new, record), self.changes)
         for path, candidates, trigger, exported in new_triggers:
-            job = next(
-                (stored[n] for n in candidates if n in stored and not stored[n].removed), None
-            )
-            if job is None:
+            existing = (stored[n] for n in candidates if n in stored and not stored[n].removed)
+            if (job := next(existing, None)) is None:
                 hint = "" if self._faults else did_you_mean(candidates[0], jobs)  # it is slow
                 self._faults.append(f"{path}.jobName: there is no job {candidates[0]!r}{hint}")
                 continue

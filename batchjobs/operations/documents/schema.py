@@ -9,16 +9,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import (
-    AwareDatetime,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    JsonValue,
-    ValidationError,
-    model_validator,
-)
+import pydantic
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
 from pydantic.alias_generators import to_camel
 
 from batchjobs.common.wording import did_you_mean
@@ -79,7 +71,7 @@ class _Form(BaseModel):
         defer_build=True,  # most programs never load a document
     )
 
-    @model_validator(mode="before")
+    @pydantic.model_validator(mode="before")
     @classmethod
     def _known_fields(cls, given: Any) -> Any:
         if not isinstance(given, Mapping):
@@ -133,7 +125,7 @@ class TriggerEntry(_Form):
     """Ours: the keys of a trigger's table that Quartz has no field for."""
     times_triggered: Annotated[Number, Field(ge=0)] = 0
     """Ours: how much of `repeatCount` is used up."""
-    first_slot: Annotated[AwareDatetime, BeforeValidator(_from_epoch)] | None = None
+    first_slot: Annotated[pydantic.AwareDatetime, BeforeValidator(_from_epoch)] | None = None
     """Ours: a slot that the interval's grid passes through."""
 
 
@@ -170,7 +162,7 @@ def read(source: Source) -> Document:
         raise DocumentError(f"A list in a document holds at most {MAX_ENTRIES:,}. Split it.")
     try:
         return Document.model_validate(given)
-    except ValidationError as error:
+    except pydantic.ValidationError as error:
         faults = [
             f"{_path(e['loc'])}: {e['msg'].removeprefix('Value error, ')}" for e in error.errors()
         ]

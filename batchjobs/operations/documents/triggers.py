@@ -3,13 +3,8 @@
 from datetime import datetime, timedelta
 from typing import Any
 
-from batchjobs.model.stored_jobs import TriggerRecord
-from batchjobs.operations.documents.schema import (
-    CalendarIntervalEntry,
-    CronEntry,
-    SimpleEntry,
-    TriggerEntry,
-)
+from batchjobs.model import TriggerRecord
+from batchjobs.operations.documents import schema
 from batchjobs.triggers import Cron, Interval, Once, Trigger, trigger_from_table
 
 _MILLISECOND = timedelta(milliseconds=1)
@@ -51,7 +46,7 @@ _AS_OUR_RULE = {
 }
 
 
-def read_trigger(entry: TriggerEntry, now: datetime) -> Trigger:
+def read_trigger(entry: schema.TriggerEntry, now: datetime) -> Trigger:
     """Raises ScheduleError; `field_of` says where each of its problems lies."""
     start = entry.start_time
     if entry.start_time_seconds_in_future is not None:
@@ -79,13 +74,13 @@ def field_of(key: object) -> str:
     return _FIELD_BEHIND.get(name, f"settings.{name}")
 
 
-def _timing(entry: TriggerEntry, start: Any) -> dict[str, Any]:
+def _timing(entry: schema.TriggerEntry, start: Any) -> dict[str, Any]:
     is_quartz = entry.settings is None
-    if isinstance(entry, CronEntry):
+    if isinstance(entry, schema.CronEntry):
         return {"cron": entry.cron_expression, "cron-dialect": "quartz" if is_quartz else None}
-    if isinstance(entry, CalendarIntervalEntry):
+    if isinstance(entry, schema.CalendarIntervalEntry):
         return {"schedule-interval": f"{entry.repeat_interval} {entry.repeat_interval_unit}S"}
-    assert isinstance(entry, SimpleEntry)
+    assert isinstance(entry, schema.SimpleEntry)
     if entry.repeat_count == 0 and (is_quartz or not entry.repeat_interval):
         return {"at": start, "start": None}
     timing = {
@@ -96,14 +91,16 @@ def _timing(entry: TriggerEntry, start: Any) -> dict[str, Any]:
     return timing | {"time-zone": "UTC"} if is_quartz and not entry.time_zone else timing
 
 
-def _misfire(entry: TriggerEntry) -> Any:
+def _misfire(entry: schema.TriggerEntry) -> Any:
     given = entry.misfire_instruction
     if given and given.removeprefix("-").isdecimal() and len(given) < 3:
-        by_number = _SIMPLE_BY_NUMBER if isinstance(entry, SimpleEntry) else _OTHER_BY_NUMBER
+        by_number = _SIMPLE_BY_NUMBER if isinstance(entry, schema.SimpleEntry) else _OTHER_BY_NUMBER
         given = by_number.get(int(given), given)
     if not given and entry.settings is None:
         given = "smart-policy"
-    if given and isinstance(entry, CalendarIntervalEntry):  # it misfires as a cron trigger does
+    if given and isinstance(
+        entry, schema.CalendarIntervalEntry
+    ):  # it misfires as a cron trigger does
         word = given.lower().replace("-", "_").removeprefix("misfire_instruction_")
         return _AS_OUR_RULE.get(word, given)
     return given or None

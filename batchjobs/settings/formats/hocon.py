@@ -10,11 +10,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from zig_hocon import (  # type: ignore[import-untyped]
-    ConfigException,
-    ConfigFactory,
-    ConfigSubstitutionException,
-)
+from zig_hocon import ConfigException, ConfigFactory, ConfigSubstitutionException  # type: ignore[import-untyped]
 
 _STRING = r'"(?:[^"\\\n]|\\.)*"'
 _INCLUDE = re.compile(

@@ -4,21 +4,11 @@ import dataclasses
 from collections.abc import Sequence
 from types import MappingProxyType
 
-from batchjobs.settings.layers import (
-    CALENDARS,
-    DEFAULTS,
-    FRAMEWORK,
-    ROOT,
-    Fault,
-    Layer,
-    Part,
-    Report,
-)
-from batchjobs.settings.merge.calendars import build_calendars
-from batchjobs.settings.merge.framework import revise_framework
+from batchjobs.settings.layers import CALENDARS, DEFAULTS, FRAMEWORK, Layer, Part, Report
+from batchjobs.settings.merge.framework import build_calendars, revise_framework
 from batchjobs.settings.merge.job_state import JobState, JobValidator
 from batchjobs.settings.merge.jobs import check_defaults
-from batchjobs.settings.merge.sections import sort_into_sections
+from batchjobs.settings.merge.sections import SourceFaults, sort_into_sections
 from batchjobs.settings.snapshot import Snapshot
 
 
@@ -30,7 +20,7 @@ def with_layers(old: Snapshot, local: Sequence[Layer], remote: Sequence[Layer] |
         if layer not in known:
             old.secrets.find_in_layer(layer)
     sections = sort_into_sections(layers, old.jobs, report)
-    source_faults = _SourceFaults(report.faults)
+    source_faults = SourceFaults(report.faults)
 
     framework, tables = old.framework, dict(old.tables)
     if not source_faults.touch(FRAMEWORK, tables[FRAMEWORK].parts, parts := sections[FRAMEWORK]):
@@ -66,26 +56,6 @@ def with_layers(old: Snapshot, local: Sequence[Layer], remote: Sequence[Layer] |
         local=local,
         remote=remote,
     )
-
-
-class _SourceFaults:
-    """Faults in the layers themselves, such as a misspelt root key, which hide what was meant."""
-
-    def __init__(self, faults: Sequence[Fault]) -> None:
-        self.sources = {fault.source for fault in faults}
-        self._keys = [f"{fault.key.replace('_', '-')}." for fault in faults]
-
-    def touch(self, section: str, before: Sequence[Part], after: Sequence[Part]) -> bool:
-        """Whether the section has lost a part to such a fault, or has one inside it."""
-        lost = _origins(before) - _origins(after)
-        inside = tuple(f"{ROOT}.{name}." for name in {section, *(p.section for p in after)})
-        return any(source in self.sources for source, _ in lost) or any(
-            key.startswith(inside) for key in self._keys
-        )
-
-
-def _origins(parts: Sequence[Part]) -> set[tuple[str, str]]:
-    return {(part.source, part.section) for part in parts if not part.is_unread}
 
 
 def _may_use_calendar(state: JobState) -> bool:

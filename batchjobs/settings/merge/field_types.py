@@ -1,21 +1,12 @@
 """What a type annotation means for reading a value: which keys are names, which text is time."""
 
 import dataclasses
+import typing
 from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import timedelta
 from functools import cached_property, lru_cache
 from types import NoneType, UnionType
-from typing import (
-    Annotated,
-    Any,
-    Literal,
-    NamedTuple,
-    NewType,
-    Union,
-    get_args,
-    get_origin,
-    get_type_hints,
-)
+from typing import Annotated, Any, Literal, NamedTuple, NewType, get_args, get_origin
 
 from pydantic import BaseModel, JsonValue, Secret, SecretBytes, SecretStr
 from typing_extensions import is_typeddict
@@ -119,7 +110,7 @@ def _members(annotation: Any) -> Iterator[Any]:
         yield Any
     elif origin is Annotated:
         yield from _members(get_args(annotation)[0])
-    elif origin in (Union, UnionType):
+    elif origin in (typing.Union, UnionType):
         for each in get_args(annotation):
             yield from _members(each)
     elif isinstance(annotation, NewType):
@@ -138,7 +129,7 @@ def _entries(cls: type) -> Iterator[tuple[str, Entry]]:
             if isinstance(field.validation_alias, str):
                 yield field.validation_alias, entry
     elif dataclasses.is_dataclass(cls) or is_typeddict(cls):
-        for name, annotation in get_type_hints(cls).items():
+        for name, annotation in typing.get_type_hints(cls).items():
             yield name, Entry(name, Shape(annotation))
 
 

@@ -1,12 +1,17 @@
-"""The table `scheduledjobs.settings`, of which only a few keys can change without a restart."""
+"""The tables that all jobs share: `calendars`, and `settings`, of which few keys change live."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from types import MappingProxyType
 
-from batchjobs.common.wording import normal_key
-from batchjobs.settings.layers import FRAMEWORK, ROOT, Part, Report
-from batchjobs.settings.merge.field_types import shape_of
+from batchjobs.common.wording import normal_key, unquoted
+from batchjobs.settings.layers import CALENDARS, FRAMEWORK, ROOT, Part, Report
+from batchjobs.settings.merge.field_types import Name, Shape, shape_of
 from batchjobs.settings.merge.merged_table import Table
 from batchjobs.settings.models import LIVE_FRAMEWORK_KEYS, FrameworkSettings
+from batchjobs.triggers import Calendar
+from batchjobs.triggers.value import InvalidTriggerError
+
+_SHAPE = Shape(dict[Name, Calendar])
 
 
 def build_framework(name: str, parts: Iterable[Part]) -> tuple[FrameworkSettings | None, Table]:
@@ -44,3 +49,23 @@ def _only(parts: Iterable[Part], *, live: bool) -> Iterator[Part]:
         items = part.values.items()
         if kept := {k: v for k, v in items if (normal_key(str(k)) in LIVE_FRAMEWORK_KEYS) is live}:
             yield part._replace(values=kept)
+
+
+def build_calendars(parts: Sequence[Part]) -> tuple[Mapping[str, Calendar], Table]:
+    """By normal name. One that is wrong is left out, with the reasons in the table's faults."""
+    table = Table(CALENDARS, _SHAPE, parts)
+    calendars = {}
+    for name, fields in table.values.items():
+        if isinstance(fields, Calendar):
+            fields = fields.model_dump(exclude={"name"})
+        if not isinstance(fields, dict):
+            table.refuse((name,), f"should be a table, not {unquoted(fields)}")
+        elif "name" in fields:
+            table.refuse((name, "name"), f"is not a known key; this calendar is named {name!r}")
+        else:
+            try:
+                calendars[name] = Calendar(name, **fields)
+            except InvalidTriggerError as error:
+                for path, message, _ in error.problems:
+                    table.refuse((name, *path), message)
+    return MappingProxyType(calendars), table

@@ -73,12 +73,12 @@ def validate_job(
     is_plain = job.model is JobSettings and not values
     settings = PLAIN if is_plain else table.validate(job.model, values)
     overlap = build_overlap(table)
-    triggers = MappingProxyType(
-        build_triggers(table, job.schedule, time_zone, calendars, was_stored=job.was_stored)
-    )
+    triggers = build_triggers(table, job.schedule, time_zone, calendars, was_stored=job.was_stored)
     if table.faults or settings is None or overlap is None:
         return None
-    return JobConfig(settings, triggers, overlap.job_dedup_strategy, overlap.max_queued)
+    return JobConfig(
+        settings, MappingProxyType(triggers), overlap.job_dedup_strategy, overlap.max_queued
+    )
 
 
 def check_defaults(parts: Sequence[Part], declared: Iterable[Declared], report: Report) -> None:

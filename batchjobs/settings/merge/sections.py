@@ -1,6 +1,6 @@
 """Sorting what the layers say by whom it is for: the framework, all jobs, or one job."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from functools import cache
 from typing import Any
@@ -13,6 +13,7 @@ from batchjobs.settings.layers import (
     RESERVED,
     ROOT,
     EnvText,
+    Fault,
     Layer,
     Part,
     Report,
@@ -131,3 +132,23 @@ def _stray_variable(name: str, sections: Iterable[str]) -> str:
     if name.lower() in FrameworkSettings.model_fields:
         meant.append(f"{FRAMEWORK.upper()}__{name}")
     return "names no setting" + (f"; did you mean {PREFIX}{meant[-1]}?" if meant else "")
+
+
+class SourceFaults:
+    """Faults in the layers themselves, such as a misspelt root key, which hide what was meant."""
+
+    def __init__(self, faults: Sequence[Fault]) -> None:
+        self.sources = {fault.source for fault in faults}
+        self._keys = [f"{fault.key.replace('_', '-')}." for fault in faults]
+
+    def touch(self, section: str, before: Sequence[Part], after: Sequence[Part]) -> bool:
+        """Whether the section has lost a part to such a fault, or has one inside it."""
+        lost = _origins(before) - _origins(after)
+        inside = tuple(f"{ROOT}.{name}." for name in {section, *(p.section for p in after)})
+        return any(source in self.sources for source, _ in lost) or any(
+            key.startswith(inside) for key in self._keys
+        )
+
+
+def _origins(parts: Sequence[Part]) -> set[tuple[str, str]]:
+    return {(part.source, part.section) for part in parts if not part.is_unread}

@@ -74,11 +74,10 @@ def _is_bare(value: object, depth: int) -> bool:
 
 
 def _single_key(source: str, names: list[str], raw: bytes, report: Report) -> dict[str, Any] | None:
+    # A switch goes on to be refused as garbled, which holds its job at start.
+    errors = "replace" if resembles_switch(names[-1]) else "strict"
     try:
-        # A switch goes on to be refused as garbled, which holds its job at start.
-        text = raw.decode(
-            "utf-8-sig", "replace" if resembles_switch(names[-1]) else "strict"
-        ).strip()
+        text = raw.decode("utf-8-sig", errors).strip()
     except UnicodeError:
         report.fault(source, "", "is not UTF-8 text")
         return None

@@ -24,9 +24,8 @@ def read_environment() -> list[Layer]:
             keys = name[len(PREFIX) :].strip("_").split("__")
             if len(keys) > 1 and keys[0].lower() == ROOT:
                 del keys[0]
-            layers.append(
-                Layer(name, nested([ROOT, *map(EnvText, keys)], EnvText(text)), rank=name)
-            )
+            document = nested([ROOT, *map(EnvText, keys)], EnvText(text))
+            layers.append(Layer(name, document, rank=name))
     return layers
 
 

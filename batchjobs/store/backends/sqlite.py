@@ -149,9 +149,8 @@ class SqliteFile(SqliteMemory):
             self._locks[node] = self._lock(node)
             self._locks[node].acquire(timeout=BUSY_SECONDS)
         except OSError as error:
-            raise StoreError(
-                f"Cannot lock a file in {self._nodes}: {error}. {_UNWRITABLE}"
-            ) from None
+            problem = f"Cannot lock a file in {self._nodes}: {error}"
+            raise StoreError(f"{problem}. {_UNWRITABLE}") from None
 
     def vanish(self, node: str) -> None:
         if lock := self._locks.pop(node, None):

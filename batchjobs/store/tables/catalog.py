@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, delete, exists, false, select, update
 
-from batchjobs.model.stored_jobs import JobRecord
+from batchjobs.model import JobRecord
 from batchjobs.store.many_rows import replacing
 from batchjobs.store.row_reader import RowReader
 from batchjobs.store.schema import apps, jobs

@@ -7,8 +7,7 @@ from datetime import datetime
 from sqlalchemy import bindparam, delete, func, or_, select
 
 from batchjobs.common.spans import micros
-from batchjobs.model.info import RunState
-from batchjobs.model.plans import Progress
+from batchjobs.model import Progress, RunState
 from batchjobs.store.database import Store
 from batchjobs.store.many_rows import upsert
 from batchjobs.store.schema import runs, spent_plans
@@ -111,9 +110,8 @@ def prune(
                     gone = listed(each for each in ids if each not in spared and each not in held)
                     left = [load_progress(text) for (text,) in tx.many_rows(_PROGRESS, ids=gone)]
                     tx.run(_DELETE_RUNS, ids=gone)
-                    mark_spent(
-                        tx, [(p.plan, None) for p in left if p.plan and p.succeeded != p.total]
-                    )
+                    unfinished = (p.plan for p in left if p.plan and p.succeeded != p.total)
+                    mark_spent(tx, [(plan, None) for plan in unfinished])
                 yield
         if gone_jobs := [job for job in piece if job in removed]:
             with store.write() as tx:

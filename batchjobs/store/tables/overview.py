@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Select, bindparam, false, func, select
 
-from batchjobs.model.info import RunState
+from batchjobs.model import RunState
 from batchjobs.store.schema import UNFINISHED, jobs, runs, triggers
 from batchjobs.store.sql import Transaction, matching, named
 

@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import bindparam, delete, select
 
 from batchjobs.common.spans import TICK, from_micros
-from batchjobs.model.plans import BatchState, Chunk, PlannedBatch, Progress, Verdict
+from batchjobs.model import BatchState, Chunk, PlannedBatch, Progress, Verdict
 from batchjobs.store.many_rows import replacing, upsert
 from batchjobs.store.schema import chunks, setbacks
 from batchjobs.store.sql import Row, Transaction, columns_for, fields_of, matching, micros
@@ -90,9 +90,7 @@ def leftovers(tx: Transaction, progress: Progress, start: int) -> list[PlannedBa
     plan = progress.plan
     assert plan is not None
     page = setbacks_from(tx, progress, start)
-    untouched = min(
-        [index for index in (*progress.open, max(progress.cursor, start)) if index >= start]
-    )
+    untouched = min(i for i in (*progress.open, max(progress.cursor, start)) if i >= start)
     chunk = chunk_from(tx, plan, untouched)
     if chunk is None:
         return page

@@ -6,8 +6,7 @@ from typing import Any
 
 from sqlalchemy import delete, select
 
-from batchjobs.model.reasons import stored_reason
-from batchjobs.model.stored_jobs import TriggerRecord
+from batchjobs.model import TriggerRecord, stored_reason
 from batchjobs.store.many_rows import replacing, updating
 from batchjobs.store.row_reader import RowReader
 from batchjobs.store.schema import own_triggers, triggers

@@ -11,22 +11,11 @@ from sqlalchemy import bindparam, false, func, select, true, update
 
 from batchjobs.common.spans import EPOCH
 from batchjobs.errors import StoreError
-from batchjobs.model.info import RunState
-from batchjobs.model.plans import Progress
-from batchjobs.model.reasons import stored_reason
-from batchjobs.model.records import RunRecord
+from batchjobs.model import Progress, RunRecord, RunState, stored_reason
 from batchjobs.store.many_rows import inserting, updating, upsert
 from batchjobs.store.row_reader import RowReader
 from batchjobs.store.schema import UNFINISHED, UNSUCCESSFUL, jobs, runs
-from batchjobs.store.sql import (
-    Transaction,
-    among,
-    columns_for,
-    listed,
-    matching,
-    micros,
-    placeholders,
-)
+from batchjobs.store.sql import Transaction, among, columns_for, listed, matching, micros
 from batchjobs.store.tables.overview import LAST_STARTED, OURS
 
 _PROGRESS = TypeAdapter(Progress)
@@ -60,7 +49,7 @@ _OWNED = select(runs.c.id, runs.c.job, runs.c.node, runs.c.token).where(
 )
 _ADD_SKIPS = upsert(runs, ["id"], ["last_slot", "ended_at"], adding=["slots"])
 _HELD = update(runs).where(*matching(runs, "id", "token"), UNFINISHED)
-_CHECKPOINT = _HELD.values(placeholders(["progress"]))
+_CHECKPOINT = _HELD.values(progress=bindparam("progress"))
 _LAST_STARTED = select(*_COLUMNS).where(
     runs.c.seq.in_(select(LAST_STARTED).where(*matching(jobs, "app"), among(jobs.c.job, "jobs")))
 )
@@ -161,11 +150,8 @@ def load_progress(text: str) -> Progress:
 
 
 def _orders(run: RunRecord) -> dict[str, Any]:
-    return {
-        "paused": run.paused,
-        "cancel": run.cancel and str(run.cancel),
-        "retried_by": run.retried_by,
-    }
+    cancel = run.cancel and str(run.cancel)
+    return {"paused": run.paused, "cancel": cancel, "retried_by": run.retried_by}
 
 
 def _handover(run: RunRecord) -> dict[str, Any]:

@@ -18,13 +18,12 @@ from typing import Any
 
 from batchjobs.clock import Uptime
 from batchjobs.election import Gate
-from batchjobs.election.follower import Follower
-from batchjobs.election.mirror import UNREADABLE, Mirror
 from batchjobs.election.state import KnownStates
 from batchjobs.election.term import Term
 from batchjobs.errors import GateError, StoreError
-from batchjobs.model.lease import Lease
+from batchjobs.model import Lease
 from batchjobs.supervisor.actor import NodeActor
+from batchjobs.supervisor.cluster.mirror import UNREADABLE, Follower, Mirror
 from batchjobs.supervisor.messages import JobsChanged, JobsDispatched, Leadership
 from batchjobs.supervisor.node import Node
 
@@ -125,13 +124,10 @@ class Gatekeeper(NodeActor):
         self._gate.resign()
 
     def _begin_term(self, term: Term) -> Mirror:
-        self._mirror = Mirror(self.node, self._gate, self._known, term, self._on_admitted)
+        self._mirror = Mirror(self.node, self._gate, self._known, term)
         self.node.log.info("This node is the leader now.")
         self.node.post.send(Leadership(term))
         return self._mirror
-
-    def _on_admitted(self, jobs: list[str]) -> None:
-        self.node.post.send(JobsChanged(jobs))
 
     def _end_term(self) -> None:
         node, self._mirror = self.node, None

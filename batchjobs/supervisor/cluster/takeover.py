@@ -1,7 +1,6 @@
 """Frees the runs of nodes that have died or are leaving."""
 
-from batchjobs.model.info import RunState
-from batchjobs.model.reasons import SHUTDOWN
+from batchjobs.model import SHUTDOWN, RunState
 from batchjobs.scheduling import transitions
 from batchjobs.settings import JobSettings
 from batchjobs.store import Transaction
@@ -25,11 +24,10 @@ def free_runs_of_the_dead(node: Node) -> None:
         orphaned, forgotten = _to_clear(node, tx)
         for job in catalog.load(tx, orphaned).values():
             config = node.snapshot.jobs.get(job.job)
+            settings = config.settings if config else JobSettings()
             for run in list(job.runs):
                 if run.state is RunState.RUNNING and run.node in orphaned[job.job]:
-                    transitions.take_from_dead(
-                        changes, job, run, config.settings if config else JobSettings()
-                    )
+                    transitions.take_from_dead(changes, job, run, settings)
         leases.remove(tx, forgotten)
     for gone in forgotten:
         node.store.backend.vanish(gone)

@@ -2,19 +2,16 @@
 
 import contextlib
 import shlex
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
 
 from batchjobs.executors.live_run import LiveRun
-from batchjobs.model.info import RunState
-from batchjobs.model.records import RunRecord
-from batchjobs.model.stored_jobs import JobRecord, TriggerRecord
+from batchjobs.model import JobRecord, RunRecord, RunState, TriggerRecord
 from batchjobs.scheduling import admission, everywhere, placement, rules, transitions
 from batchjobs.store import Transaction
 from batchjobs.store.ledger import save_plan
 from batchjobs.store.tables import catalog, leases, positions
-from batchjobs.supervisor.dispatch.job_cache import JobCache
 from batchjobs.supervisor.node import Node
 from batchjobs.supervisor.unanswered import changing
 
@@ -27,6 +24,32 @@ Deferred = dict[str, datetime]
 
 _AT_ONCE = timedelta(0)
 _SOON = timedelta(hours=1)
+
+
+class JobCache:
+    """Saves the dispatcher from reading back the jobs that it wrote itself.
+
+    It holds only while nobody else has changed any job, which the store's count of edits shows.
+    The progress of a running run may be out of date, as checkpoints are not counted.
+    """
+
+    def __init__(self) -> None:
+        self._jobs: dict[str, JobRecord] = {}
+        self._edits = -1
+
+    def take(self, tx: Transaction, names: Collection[str], edits: int) -> dict[str, JobRecord]:
+        """Until `put_back` nothing is trusted, so a transaction that fails leaves no trace."""
+        if edits != self._edits:
+            self._jobs.clear()
+        self._edits = -1
+        found = {name: job for name in names if (job := self._jobs.pop(name, None))}
+        if len(found) < len(names):
+            found |= catalog.load(tx, [name for name in names if name not in found])
+        return found
+
+    def put_back(self, jobs: Iterable[JobRecord], edits: int) -> None:
+        self._jobs.update((job.job, job) for job in jobs)
+        self._edits = edits
 
 
 class _StuckError(Exception):

@@ -8,27 +8,19 @@ from batchjobs.clock import Uptime
 from batchjobs.errors import StoreError
 from batchjobs.scheduling import rules
 from batchjobs.scheduling.changes import Changes
-from batchjobs.supervisor import unanswered
+from batchjobs.supervisor import messages, unanswered
 from batchjobs.supervisor.actor import NodeActor
 from batchjobs.supervisor.dispatch.agenda import Agenda
-from batchjobs.supervisor.dispatch.claim_cycle import ClaimCycle, Deferred, Due, Rank
-from batchjobs.supervisor.dispatch.job_cache import JobCache
+from batchjobs.supervisor.dispatch.claim_cycle import ClaimCycle, Deferred, Due, JobCache, Rank
 from batchjobs.supervisor.dispatch.launcher import Launcher
-from batchjobs.supervisor.messages import (
-    Backlog,
-    CommitUnanswered,
-    JobsChanged,
-    JobsDispatched,
-    Mode,
-    RunLeft,
-)
+from batchjobs.supervisor.messages import Backlog, JobsChanged, Mode, RunLeft
 
 _JOBS_PER_CYCLE = 128
 _SECONDS_TO_BEGIN = 0.05
 
 
 class Dispatcher(NodeActor):
-    hears = JobsChanged, RunLeft, CommitUnanswered, Mode
+    hears = JobsChanged, RunLeft, messages.CommitUnanswered, Mode
     poll = 1.0  # the wall clock may jump
 
     def set_up(self, *_: Any) -> None:
@@ -54,7 +46,7 @@ class Dispatcher(NodeActor):
                 self._ended[run] = None
             case JobsChanged(jobs):
                 self._look_at(jobs)
-            case CommitUnanswered(changes):
+            case messages.CommitUnanswered(changes):
                 self._unanswered.append(changes)
             case Mode(start_at=start_at, stopping=stopping):
                 self._start_at = start_at
@@ -121,7 +113,7 @@ class Dispatcher(NodeActor):
         for record in self._launcher.follow(cycle, names):
             self._line.put(record.job, (-record.priority, record.scheduled_at))
         self._deferred.update(cycle.deferred)
-        node.post.send(JobsDispatched(names))
+        node.post.send(messages.JobsDispatched(names))
 
     def _file(self, cycle: ClaimCycle, name: str) -> None:
         self._agenda.put(name, cycle.due.get(name))

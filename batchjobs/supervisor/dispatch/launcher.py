@@ -3,14 +3,12 @@
 from collections.abc import Iterable
 
 from batchjobs.executors.live_run import LiveRun
-from batchjobs.model.info import RunState
-from batchjobs.model.reasons import LEASE_LOST, SHUTDOWN, Reason, Stop
-from batchjobs.model.records import RunRecord
-from batchjobs.model.stored_jobs import JobRecord
+from batchjobs.model import LEASE_LOST, SHUTDOWN, JobRecord, Reason, RunRecord, RunState, Stop
 from batchjobs.scheduling import rules
+from batchjobs.settings import JobSettings
 from batchjobs.store.ledger import StoreLedger
 from batchjobs.supervisor.dispatch.claim_cycle import ClaimCycle
-from batchjobs.supervisor.dispatch.host import NodeHost
+from batchjobs.supervisor.messages import DeadlinesMoved, RunLeft
 from batchjobs.supervisor.node import Node
 
 
@@ -98,3 +96,33 @@ class Launcher:
         elif self._node.is_stopping:
             live.request_stop(SHUTDOWN)
         return is_released
+
+
+class NodeHost:
+    """The node, as its runs see it."""
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._has_barriers = node.snapshot.framework.has_barriers
+        self.clock, self.places = node.clock, node.places
+        self.spawn, self.report = node.places.threads.spawn, node.reporter.notice
+
+    def settings_of(self, record: RunRecord) -> JobSettings | None:
+        config = self._node.snapshot.jobs.get(record.job)
+        return config.settings if config else None
+
+    def obstacle(self, record: RunRecord) -> str | None:
+        node = self._node
+        if node.lease.overdue:
+            return "the lease is overdue"
+        barrier = self._has_barriers and node.outlook.barrier(record.job, record)
+        return barrier.reason if barrier else None
+
+    def redact(self, text: str) -> str:
+        return self._node.snapshot.redact(text)
+
+    def deadlines_moved(self) -> None:
+        self._node.post.send(DeadlinesMoved())
+
+    def run_left(self, run: LiveRun) -> None:
+        self._node.post.send(RunLeft(run))

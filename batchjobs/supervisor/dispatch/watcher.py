@@ -7,8 +7,7 @@ from weakref import WeakKeyDictionary
 
 from batchjobs.clock import Uptime
 from batchjobs.executors.live_run import LiveRun
-from batchjobs.model.info import RunState
-from batchjobs.model.reasons import Stop
+from batchjobs.model import RunState, Stop
 from batchjobs.supervisor.actor import NodeActor
 from batchjobs.supervisor.messages import DeadlinesMoved
 from batchjobs.triggers import format_duration

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 
 from batchjobs.errors import SettingsError
 from batchjobs.jobs.definition import JobDefinition, name_taken
-from batchjobs.model.stored_jobs import StoredDefinition
+from batchjobs.model import StoredDefinition
 from batchjobs.settings import normal_key, with_jobs
 from batchjobs.store.tables import catalog
 from batchjobs.supervisor.node import Node

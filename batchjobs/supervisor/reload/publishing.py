@@ -5,7 +5,7 @@ import enum
 from collections.abc import Collection
 
 from batchjobs.jobs.definition import JobDefinition
-from batchjobs.model.stored_jobs import JobRecord
+from batchjobs.model import JobRecord
 from batchjobs.scheduling.schedules import described, rescheduled
 from batchjobs.store.tables import catalog, positions
 from batchjobs.supervisor.node import Node

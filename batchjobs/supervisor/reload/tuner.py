@@ -53,9 +53,8 @@ def _log(node: Node, old: Snapshot, new: Snapshot) -> None:
     for line in changes(old, new):
         node.log.info(line)
     node.log.configure(new.framework)
-    node.reporter.tally.settings[
-        "refused" if set(new.problems) - set(old.problems) else "applied"
-    ] += 1
+    outcome = "refused" if set(new.problems) - set(old.problems) else "applied"
+    node.reporter.tally.settings[outcome] += 1
     known = set(old.notes)
     for note in new.notes:
         if note not in known:

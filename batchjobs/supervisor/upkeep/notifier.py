@@ -5,8 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from batchjobs.forks import ChildEndsHere
-from batchjobs.model.events import Event
-from batchjobs.model.failure import Failure
+from batchjobs.model import Event, Failure
 from batchjobs.supervisor.actor import NodeActor
 
 Listener = Callable[[Event], Any]

@@ -132,9 +132,8 @@ class _LeavingDays(_Excluding):
                 first = max(span.start, midnight - span.offset)
                 last = min(span.end, midnight + DAY - span.offset) - 1
                 limit = wall - shift - span.offset if shift else instant
-                first, last = (
-                    (max(first, limit), last) if way == FORWARD else (first, min(last, limit))
-                )
+                first = max(first, limit) if way == FORWARD else first
+                last = last if way == FORWARD else min(last, limit)
                 if first > last:
                     continue
                 slot = self._slots.seek(first if way == FORWARD else last, way)

@@ -9,8 +9,7 @@ from batchjobs.common.wording import Problem, normal_key
 from batchjobs.errors import ScheduleError
 from batchjobs.triggers.base import Trigger, TriggerOptions
 from batchjobs.triggers.cron.dialects import Dialect, check_steps, is_hashed, with_hashes
-from batchjobs.triggers.cron.expression import in_words, parse
-from batchjobs.triggers.cron.timetable import CronTimetable
+from batchjobs.triggers.cron.expression import CronTimetable, in_words, parse
 from batchjobs.triggers.misfire import CRON_RULES, Rules
 from batchjobs.triggers.timetables import Timetable
 from batchjobs.triggers.value import InvalidTriggerError

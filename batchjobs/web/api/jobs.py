@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from batchjobs.model.info import JobInfo, RunInfo
+from batchjobs.model import JobInfo, RunInfo
 from batchjobs.web.api.answers import described, json_answer
 from batchjobs.web.api.bodies import NewJob, RunRequest, Span
 from batchjobs.web.api.triggers import read_trigger

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from batchjobs.model.info import DroppedBatch, RunInfo, RunState
+from batchjobs.model import DroppedBatch, RunInfo, RunState
 from batchjobs.web.api.answers import described, json_answer
 from batchjobs.web.site import TheScheduler
 

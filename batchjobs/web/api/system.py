@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Response
 
-from batchjobs.model.info import NodeInfo
+from batchjobs.model import NodeInfo
 from batchjobs.settings import Setting
 from batchjobs.web.api.answers import described, json_answer
 from batchjobs.web.api.bodies import Table

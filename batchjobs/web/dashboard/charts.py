@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from batchjobs.model.info import RunInfo, RunState
+from batchjobs.model import RunInfo, RunState
 
 _MOST_LANES = 8
 _MOST_BARS = 60

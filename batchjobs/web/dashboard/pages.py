@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from batchjobs.errors import NotFoundError
-from batchjobs.model.info import RunState
+from batchjobs.model import RunState
 from batchjobs.settings import normal_key
 from batchjobs.status.overview import job_summaries
 from batchjobs.status.verdicts import Status

@@ -1,36 +1,33 @@
-"""Keeps the gate's state of each job equal to the store's, for one term."""
+"""Keeps each job's state alike in the store and the gate: the leader writes, standbys follow."""
 
-from collections.abc import Callable, Collection
+import time
+from collections.abc import Collection
+from contextlib import suppress
 from itertools import islice
 
 from pydantic import ValidationError
 
 from batchjobs.election import Gate, adoption
-from batchjobs.election.candidate import Candidate
 from batchjobs.election.state import ALL_JOBS, JobState, KnownStates
 from batchjobs.election.term import Term
 from batchjobs.errors import GateError
 from batchjobs.scheduling.changes import Changes
-from batchjobs.store import Transaction
 from batchjobs.store.saving import save
 from batchjobs.store.tables import catalog
+from batchjobs.supervisor.messages import JobsChanged
+from batchjobs.supervisor.node import Node
 
 UNREADABLE = "gate state"
 _JOBS_PER_STEP = 250
+_LOOK_SECONDS = 0.25
+_REST_PER_SECOND_OF_WORK = 10
+"""So that many jobs make it look less often, and do not burden the gate."""
 
 
 class Mirror:
-    """No call to the gate is made inside a transaction of the store."""
+    """For one term. No call to the gate is made inside a transaction of the store."""
 
-    def __init__(
-        self,
-        node: Candidate,
-        gate: Gate,
-        known: KnownStates,
-        term: Term,
-        on_admitted: Callable[[list[str]], None],
-    ) -> None:
-        self._on_admitted = on_admitted
+    def __init__(self, node: Node, gate: Gate, known: KnownStates, term: Term) -> None:
         self._node, self._gate, self._known, self.term = node, gate, known, term
         self.stale = dict.fromkeys(node.snapshot.jobs)
         """The jobs that may have changed. They stay here until the gate has them."""
@@ -76,7 +73,7 @@ class Mirror:
                     self._warn_if_resumed(job.key, job.paused or job.cancelled, state)
                 adoption.adopt(tx, changes, job, state, configs[name].settings)
             if state := states.get(ALL_JOBS):
-                self._warn_if_resumed("Everything", _is_all_paused(tx), state)
+                self._warn_if_resumed("Everything", catalog.app_state(tx).paused, state)
                 catalog.pause_all(tx, state.paused)
             save(tx, changes)
         node.reporter.committed(changes)
@@ -107,7 +104,7 @@ class Mirror:
     def _publish(self, names: Collection[str]) -> None:
         with self._node.store.read() as tx:
             states = {name: adoption.state_of(job) for name, job in catalog.load(tx, names).items()}
-            states[ALL_JOBS] = JobState(paused=_is_all_paused(tx))
+            states[ALL_JOBS] = JobState(paused=catalog.app_state(tx).paused)
         # After the read: a run that the end of the term has cancelled would pass for finished.
         if self.term.is_over:
             return
@@ -130,8 +127,41 @@ class Mirror:
                 freed.append(name)
             admitted[name] = runs
         if freed:
-            self._on_admitted(freed)
+            self._node.post.send(JobsChanged(freed))
 
 
-def _is_all_paused(tx: Transaction) -> bool:
-    return catalog.app_state(tx)[1]
+class Follower:
+    """Keeps a standby up with the gate, so it knows where to go on if the gate loses its data."""
+
+    def __init__(self, node: Node, gate: Gate, known: KnownStates) -> None:
+        self._node, self._gate, self._known = node, gate, known
+        self._revision: object = None
+        self._values: dict[str, bytes] = {}
+        self._look_at = 0.0
+
+    def keep_up(self) -> None:
+        if time.monotonic() < self._look_at:
+            return
+        revision = self._gate.revision()
+        began = time.thread_time()
+        if revision != self._revision:
+            jobs = self._node.snapshot.jobs
+            gated = [name for name, config in jobs.items() if config.settings.run_on == "one"]
+            values = self._gate.read([ALL_JOBS, *gated])
+            self._learn({n: value for n, value in values.items() if value != self._values.get(n)})
+            self._revision, self._values = revision, values
+        rest = (time.thread_time() - began) * _REST_PER_SECOND_OF_WORK
+        self._look_at = time.monotonic() + max(_LOOK_SECONDS, rest)
+
+    def _learn(self, values: dict[str, bytes]) -> None:
+        states = {}
+        for name, value in values.items():
+            with suppress(ValidationError):  # the leader reports it
+                states[name] = self._known.note(name, JobState.model_validate_json(value))
+        states.pop(ALL_JOBS, None)
+        if states:
+            with self._node.store.write() as tx:  # for after a restart
+                changes = Changes(self._node.clock.now())
+                for name, job in catalog.load(tx, states).items():
+                    adoption.pass_finished_slots(changes, job, states[name])
+                save(tx, changes)
