@@ -7,11 +7,9 @@ from datetime import datetime, timedelta
 from batchjobs.election.state import JobState, Slot, TriggerState
 from batchjobs.errors import ScheduleError
 from batchjobs.model import JobRecord, Reason, RunRecord, TriggerRecord
-from batchjobs.scheduling import transitions
-from batchjobs.scheduling.changes import Changes
+from batchjobs.scheduling import Changes, transitions
 from batchjobs.settings import JobSettings
-from batchjobs.store import Transaction
-from batchjobs.store.tables import runs
+from batchjobs.store import Transaction, runs
 from batchjobs.triggers import Position, place, trigger_from_json
 
 _CLOCK_SKEW = timedelta(minutes=1)

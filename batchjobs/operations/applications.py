@@ -9,8 +9,7 @@ from batchjobs.errors import NotFoundError, SettingsError, StoreError
 from batchjobs.jobs.definition import Job
 from batchjobs.settings import SettingsSource, Snapshot, load_settings
 from batchjobs.settings.snapshot import DEFAULT
-from batchjobs.store import Store
-from batchjobs.store.tables import catalog
+from batchjobs.store import Store, catalog
 
 
 def named_or_only(snapshot: Snapshot) -> str:

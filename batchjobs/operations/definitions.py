@@ -11,14 +11,13 @@ from batchjobs.jobs.definition import name_taken
 from batchjobs.model import EventKind, JobRecord, StoredDefinition, storable
 from batchjobs.operations import job_commands
 from batchjobs.operations.run_commands import checked_data
-from batchjobs.scheduling.changes import Changes
+from batchjobs.scheduling import Changes
 from batchjobs.settings import JobSettings, normal_key
 from batchjobs.settings.masking import is_secret_by_type
 from batchjobs.settings.merge.field_types import shape_of
 from batchjobs.settings.merge.jobs import job_shape
 from batchjobs.settings.models import Overlap
-from batchjobs.store import Transaction
-from batchjobs.store.tables import catalog
+from batchjobs.store import Transaction, catalog
 from batchjobs.triggers import Trigger, format_duration, is_stored_as, is_stored_elsewhere
 
 

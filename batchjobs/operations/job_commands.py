@@ -10,13 +10,10 @@ from batchjobs.errors import OperationError
 from batchjobs.model import EventKind, JobRecord, Reason, TriggerRecord
 from batchjobs.operations.lookup import find_job, find_trigger
 from batchjobs.operations.run_commands import checked_data
-from batchjobs.scheduling import admission, rules, transitions
-from batchjobs.scheduling.changes import Changes
+from batchjobs.scheduling import Changes, admission, rules, transitions
 from batchjobs.scheduling.schedules import reschedule
 from batchjobs.settings import normal_key
-from batchjobs.store import Store, Transaction
-from batchjobs.store.saving import ordering
-from batchjobs.store.tables import catalog, positions
+from batchjobs.store import Store, Transaction, catalog, ordering, positions
 from batchjobs.triggers import Position, Trigger, place
 
 _JOBS_PER_TRANSACTION = 250

@@ -4,8 +4,7 @@ from batchjobs.common.wording import did_you_mean, shown
 from batchjobs.errors import NotFoundError
 from batchjobs.model import JobRecord, RunRecord, TriggerRecord
 from batchjobs.settings import normal_key
-from batchjobs.store import Transaction
-from batchjobs.store.tables import catalog, runs
+from batchjobs.store import Transaction, catalog, runs
 
 DEFAULT_GROUP = "DEFAULT"
 

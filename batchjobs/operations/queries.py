@@ -9,20 +9,12 @@ from typing import Any, NamedTuple
 
 from batchjobs.errors import OperationError, ScheduleError
 from batchjobs.jobs.codec import Codec
-from batchjobs.model import BatchState, JobRecord, PlannedBatch, Progress, RunRecord, TriggerRecord
-from batchjobs.model.info import (
-    Activity,
-    DroppedBatch,
-    JobInfo,
-    RunInfo,
-    RunState,
-    TriggerInfo,
-    job_state,
-)
+from batchjobs.model import Activity, BatchState, JobRecord, PlannedBatch, Progress, RunRecord
+from batchjobs.model.info import DroppedBatch, JobInfo, RunInfo, RunState, TriggerInfo, job_state
+from batchjobs.model.stored_jobs import TriggerRecord
 from batchjobs.operations.lookup import find_job, find_run
 from batchjobs.settings import normal_key
-from batchjobs.store import Store
-from batchjobs.store.tables import catalog, plans, runs
+from batchjobs.store import Store, catalog, plans, runs
 
 _ALL = 2**31 - 1
 

@@ -13,10 +13,8 @@ from batchjobs.common.sizes import check_size
 from batchjobs.errors import OperationError
 from batchjobs.model import JobRecord, RunRecord, RunState, TriggerRecord
 from batchjobs.operations.lookup import find_job, find_run
-from batchjobs.scheduling import admission, transitions
-from batchjobs.scheduling.changes import Changes
-from batchjobs.store import Store, Transaction
-from batchjobs.store.saving import ordering
+from batchjobs.scheduling import Changes, admission, transitions
+from batchjobs.store import Store, Transaction, ordering
 from batchjobs.triggers import slots_between
 
 Moment = datetime | date | str

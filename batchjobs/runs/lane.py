@@ -7,20 +7,9 @@ from typing import Any, NoReturn, TypeVar
 from batchjobs import errors
 from batchjobs.clock import Uptime
 from batchjobs.model import LEASE_LOST, SHUTDOWN, Chunk, Failure, PlannedBatch, Reason
+from batchjobs.runs import steps
 from batchjobs.runs.run import Run
-from batchjobs.runs.steps import (
-    AttemptFailed,
-    Call,
-    Halt,
-    HoldEnded,
-    Ledger,
-    Pause,
-    Place,
-    Reply,
-    Step,
-    Steps,
-    UseStore,
-)
+from batchjobs.runs.steps import Call, Halt, Pause, Place, Reply, Step, Steps
 
 T = TypeVar("T")
 
@@ -65,8 +54,8 @@ class Lane:
         self.run.fail(reason, traceback)
         raise Halt
 
-    def report(self, failure: Failure, consequence: str) -> AttemptFailed:
-        return AttemptFailed(failure, consequence, self.attempt)
+    def report(self, failure: Failure, consequence: str) -> steps.AttemptFailed:
+        return steps.AttemptFailed(failure, consequence, self.attempt)
 
     # Hooks
 
@@ -175,24 +164,22 @@ class Lane:
         self.is_held = self.is_pacing = False
         if is_held:
             run.stopwatch.release()
-            yield HoldEnded()
+            yield steps.HoldEnded()
         return None
 
     # The store
 
-    def use_store(self, use: Callable[[Ledger], T]) -> Steps[T]:
+    def use_store(self, use: Callable[[steps.Ledger], T]) -> Steps[T]:
         """As often as it takes."""
         backoff = 0.01
         while self.run.stop is not LEASE_LOST:
             with contextlib.suppress(errors.StoreError):
-                return (yield UseStore(use))  # type: ignore[no-any-return]
+                return (yield steps.UseStore(use))  # type: ignore[no-any-return]
             yield from self._answer_mail() if self.has_mail else [Pause(poll=backoff)]
             backoff = min(backoff * 2, _MAX_STORE_BACKOFF)
         raise Halt
 
-    def in_turn(
-        self, is_needed: Callable[[], bool], steps: Callable[[], Steps[Any]]
-    ) -> Steps[None]:
+    def in_turn(self, is_needed: Callable[[], bool], work: Callable[[], Steps[Any]]) -> Steps[None]:
         """Take the steps while no other lane uses the store, unless one has made them needless."""
         line = self.run.store_line
         while line:
@@ -203,7 +190,7 @@ class Lane:
         if is_needed():
             line.append(self)
             try:
-                yield from steps()
+                yield from work()
             finally:
                 for lane in line[1:]:
                     lane.wake()

@@ -13,7 +13,7 @@ from batchjobs import forks
 from batchjobs.jobs import context
 from batchjobs.operations import queries
 from batchjobs.scheduler.orders import Orders
-from batchjobs.store.tables import catalog
+from batchjobs.store import catalog
 from batchjobs.supervisor.supervisor import Supervisor
 
 _JOBS_TO_ANNOUNCE = 100

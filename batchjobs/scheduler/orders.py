@@ -17,8 +17,8 @@ from batchjobs.jobs.function import FunctionJob
 from batchjobs.jobs.result import Delay, as_delay
 from batchjobs.model import RunInfo
 from batchjobs.operations import queries, run_commands
-from batchjobs.scheduling.changes import Changes
-from batchjobs.store.saving import ordering
+from batchjobs.scheduling import Changes
+from batchjobs.store import ordering
 from batchjobs.supervisor.messages import JobsChanged
 from batchjobs.supervisor.node import Node
 from batchjobs.supervisor.reload import definitions

@@ -22,13 +22,12 @@ from batchjobs.operations.stored_secrets import redactor
 from batchjobs.scheduler import adding
 from batchjobs.scheduler.life_cycle import LifeCycle, catching
 from batchjobs.scheduler.orders import Orders, RunHandle, key_of
-from batchjobs.scheduling.changes import Changes
+from batchjobs.scheduling import Changes
 from batchjobs.settings import Setting, trace, with_consul
 from batchjobs.settings.masking import masked
 from batchjobs.status import overview, verdicts
 from batchjobs.status.verdicts import health
-from batchjobs.store.saving import ordering
-from batchjobs.store.tables import catalog
+from batchjobs.store import catalog, ordering
 from batchjobs.supervisor.messages import JobsChanged
 from batchjobs.supervisor.node import Node
 from batchjobs.supervisor.reload.definitions import check as check_definitions

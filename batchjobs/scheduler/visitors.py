@@ -10,11 +10,8 @@ from batchjobs.operations.definitions import Registry
 from batchjobs.operations.lookup import find_job
 from batchjobs.scheduler.orders import RunHandle
 from batchjobs.scheduler.scheduler import Scheduler
-from batchjobs.scheduling import rules, transitions
-from batchjobs.scheduling.changes import Changes
-from batchjobs.store import Transaction
-from batchjobs.store.saving import save
-from batchjobs.store.tables import catalog
+from batchjobs.scheduling import Changes, rules, transitions
+from batchjobs.store import Transaction, catalog, save
 
 
 class Attached(Scheduler):

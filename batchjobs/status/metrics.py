@@ -18,7 +18,7 @@ from batchjobs.errors import StoreError
 from batchjobs.monitoring.tally import Spread, Tally
 from batchjobs.status.overview import JobFacts
 from batchjobs.status.verdicts import health
-from batchjobs.store.tables import overview
+from batchjobs.store import overview
 from batchjobs.supervisor.node import Node
 
 FAMILIES = {

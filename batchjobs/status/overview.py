@@ -4,9 +4,8 @@ from collections import Counter
 from typing import Any
 
 from batchjobs.model import JobSummary, NodeInfo, RunState, job_state
-from batchjobs.store import Store, Transaction
+from batchjobs.store import Store, Transaction, catalog, leases, overview, runs
 from batchjobs.store.row_reader import RowReader
-from batchjobs.store.tables import catalog, leases, overview, runs
 
 
 class JobFacts:

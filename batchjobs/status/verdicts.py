@@ -10,8 +10,7 @@ from batchjobs.model import Health, JobState, JobSummary, RunState
 from batchjobs.runs.steps import Place
 from batchjobs.status import overview, thresholds
 from batchjobs.status.thresholds import OVERDUE
-from batchjobs.store import Store
-from batchjobs.store.tables import catalog, leases
+from batchjobs.store import Store, catalog, leases
 from batchjobs.store.tables.overview import unfinished
 from batchjobs.supervisor.messages import Backlog
 from batchjobs.supervisor.node import Node

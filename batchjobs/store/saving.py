@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from datetime import datetime
 
-from batchjobs.scheduling.changes import Changes
+from batchjobs.scheduling import Changes
 from batchjobs.store.database import Store
 from batchjobs.store.sql import Transaction
 from batchjobs.store.tables import catalog, history, positions, runs

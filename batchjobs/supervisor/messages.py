@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, TypeVar
 import pykka
 
 from batchjobs.clock import Uptime
-from batchjobs.election.term import Term
+from batchjobs.election.gate import Term
 from batchjobs.executors.live_run import LiveRun
-from batchjobs.scheduling.changes import Changes
+from batchjobs.scheduling import Changes
 
 T = TypeVar("T")
 

@@ -1,13 +1,46 @@
 """Passes what happens on a node to the log, the metrics, listeners, and those who wait."""
 
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from weakref import WeakValueDictionary
+
 from batchjobs.clock import Clock
 from batchjobs.model import Event, EventKind, RunRecord, RunState
 from batchjobs.monitoring.log import Log
 from batchjobs.monitoring.tally import Tally
-from batchjobs.monitoring.waiters import Waiters
 from batchjobs.runs.steps import AttemptFailed, Notice
-from batchjobs.scheduling.changes import Changes
+from batchjobs.scheduling import Changes
 from batchjobs.supervisor.messages import Post, RunsEnded
+
+
+class Waiters:
+    """Wakes those who wait for a run to end."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._by_run: dict[str, list[Callable[[], object]]] = {}
+        self.handles: WeakValueDictionary[str, object] = WeakValueDictionary()
+        """By run id. A run is not pruned while its handle might yet be waited on."""
+
+    @contextlib.contextmanager
+    def watching(self, run_id: str, wake: Callable[[], object]) -> Iterator[None]:
+        with self._lock:
+            self._by_run.setdefault(run_id, []).append(wake)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._by_run[run_id].remove(wake)
+                if not self._by_run[run_id]:
+                    del self._by_run[run_id]
+
+    def ended(self, run_id: str) -> None:
+        if run_id in self._by_run:
+            with self._lock:
+                for wake in self._by_run.get(run_id, ()):
+                    with contextlib.suppress(RuntimeError):  # the waiter's event loop is closed
+                        wake()
 
 
 class Reporter:

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
-from batchjobs.election.term import Term
+from batchjobs.election.gate import Term
 from batchjobs.jobs.definition import JobDefinition
 from batchjobs.model import JobRecord, RunRecord, TriggerRecord
 from batchjobs.scheduling import rules

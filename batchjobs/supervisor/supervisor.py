@@ -11,7 +11,7 @@ from batchjobs.election import open_gate
 from batchjobs.errors import StoreError
 from batchjobs.model import SHUTDOWN, EventKind
 from batchjobs.settings import Feeds
-from batchjobs.store.tables import history
+from batchjobs.store import history
 from batchjobs.supervisor.actor import NodeActor
 from batchjobs.supervisor.cluster import takeover
 from batchjobs.supervisor.cluster.gatekeeper import Gatekeeper, doubt

@@ -4,10 +4,8 @@ import contextlib
 from collections.abc import Iterator
 
 from batchjobs.errors import StoreError
-from batchjobs.scheduling.changes import Changes
-from batchjobs.store import Transaction
-from batchjobs.store.saving import save
-from batchjobs.store.tables import runs
+from batchjobs.scheduling import Changes
+from batchjobs.store import Transaction, runs, save
 from batchjobs.supervisor.messages import CommitUnanswered
 from batchjobs.supervisor.node import Node
 

@@ -20,9 +20,7 @@ from batchjobs.operations.run_commands import checked_data
 from batchjobs.runs.lifecycle import final_info
 from batchjobs.runs.steps import AttemptFailed, Notice
 from batchjobs.settings import JobSettings, Snapshot, load_settings
-from batchjobs.store import Store
-from batchjobs.store.ledger import StoreLedger
-from batchjobs.store.tables import runs
+from batchjobs.store import Store, StoreLedger, runs
 from batchjobs.supervisor.messages import Post
 from batchjobs.supervisor.reporter import Reporter
 

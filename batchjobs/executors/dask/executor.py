@@ -13,7 +13,7 @@ from batchjobs import errors
 from batchjobs.executors import sending
 from batchjobs.executors.dask import rooms
 from batchjobs.executors.dask.link import Link
-from batchjobs.executors.dask.pickling import dumps
+from batchjobs.executors.dask.rooms import dumps
 from batchjobs.executors.guest import Invitation, Request
 from batchjobs.model import dice
 from batchjobs.runs.steps import Reply

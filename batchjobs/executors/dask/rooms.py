@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import io
 import pickle
 import queue
 import threading
@@ -13,10 +14,10 @@ from contextvars import Context
 from typing import Any
 
 from batchjobs import forks
-from batchjobs.executors.dask.pickling import dumps
 from batchjobs.executors.event_loop import EventLoop, Task
 from batchjobs.executors.guest import Guest, Request, refusal
 from batchjobs.executors.sending import Bindings
+from batchjobs.jobs.function import FunctionJob
 from batchjobs.model import Failure
 from batchjobs.runs.steps import Reply
 
@@ -31,6 +32,26 @@ _rooms: dict[str, "_Room"] = {}
 _left: deque[str] = deque(maxlen=1_000)
 """Rooms that were given up in a pause. The task that would open one may yet arrive."""
 _loop = EventLoop(None, "batchjobs-loop")
+
+
+def dumps(value: Any) -> bytes:
+    """cloudpickle, which sends by value what a worker could not import, such as `__main__`."""
+    file = io.BytesIO()
+    _pickler()(file).dump(value)
+    return file.getvalue()
+
+
+@functools.cache
+def _pickler() -> Any:
+    import cloudpickle
+
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, value: Any) -> Any:
+            if isinstance(value, FunctionJob) and value.__module__ == "__main__":
+                return value.recipe()
+            return super().reducer_override(value)
+
+    return Pickler
 
 
 def answer(room_id: str, call: int, request: bytes, opening: Opening | None) -> bytes | None:

@@ -9,8 +9,7 @@ from batchjobs.operations.documents.triggers import data_map, write_trigger
 from batchjobs.operations.stored_secrets import redactor, with_masks
 from batchjobs.settings import Snapshot
 from batchjobs.settings.masking import MASK
-from batchjobs.store import Store
-from batchjobs.store.tables import catalog
+from batchjobs.store import Store, catalog
 
 
 def export(store: Store, registry: Registry, snapshot: Snapshot) -> dict[str, Any]:

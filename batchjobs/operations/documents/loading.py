@@ -15,12 +15,10 @@ from batchjobs.operations.documents import triggers
 from batchjobs.operations.documents.schema import Document, JobEntry, TriggerEntry
 from batchjobs.operations.lookup import DEFAULT_GROUP
 from batchjobs.operations.stored_secrets import masks_in, restored
-from batchjobs.scheduling.changes import Changes
+from batchjobs.scheduling import Changes
 from batchjobs.settings import Snapshot, normal_key
 from batchjobs.settings.masking import MASK
-from batchjobs.store import Store
-from batchjobs.store.saving import save
-from batchjobs.store.tables import catalog
+from batchjobs.store import Store, catalog, save
 from batchjobs.triggers import Position, Trigger
 from batchjobs.triggers.value import InvalidTriggerError
 

@@ -18,8 +18,8 @@ from typing import Any
 
 from batchjobs.clock import Uptime
 from batchjobs.election import Gate
+from batchjobs.election.gate import Term
 from batchjobs.election.state import KnownStates
-from batchjobs.election.term import Term
 from batchjobs.errors import GateError, StoreError
 from batchjobs.model import Lease
 from batchjobs.supervisor.actor import NodeActor

@@ -5,7 +5,7 @@ from typing import Any
 
 from batchjobs.model import LEASE_LOST, Lease
 from batchjobs.scheduling import placement
-from batchjobs.store.tables import catalog, leases, runs
+from batchjobs.store import catalog, leases, runs
 from batchjobs.store.tables.leases import Liveness, Peer
 from batchjobs.supervisor import messages
 from batchjobs.supervisor.actor import NodeActor

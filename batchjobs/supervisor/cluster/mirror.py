@@ -8,12 +8,11 @@ from itertools import islice
 from pydantic import ValidationError
 
 from batchjobs.election import Gate, adoption
+from batchjobs.election.gate import Term
 from batchjobs.election.state import ALL_JOBS, JobState, KnownStates
-from batchjobs.election.term import Term
 from batchjobs.errors import GateError
-from batchjobs.scheduling.changes import Changes
-from batchjobs.store.saving import save
-from batchjobs.store.tables import catalog
+from batchjobs.scheduling import Changes
+from batchjobs.store import catalog, save
 from batchjobs.supervisor.messages import JobsChanged
 from batchjobs.supervisor.node import Node
 

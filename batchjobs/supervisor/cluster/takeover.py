@@ -3,8 +3,7 @@
 from batchjobs.model import SHUTDOWN, RunState
 from batchjobs.scheduling import transitions
 from batchjobs.settings import JobSettings
-from batchjobs.store import Transaction
-from batchjobs.store.tables import catalog, leases, runs
+from batchjobs.store import Transaction, catalog, leases, runs
 from batchjobs.store.tables.leases import Liveness, Peer
 from batchjobs.supervisor.messages import DefinitionsChanged
 from batchjobs.supervisor.node import Node

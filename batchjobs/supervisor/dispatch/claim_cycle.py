@@ -9,9 +9,7 @@ from datetime import datetime, timedelta
 from batchjobs.executors.live_run import LiveRun
 from batchjobs.model import JobRecord, RunRecord, RunState, TriggerRecord
 from batchjobs.scheduling import admission, everywhere, placement, rules, transitions
-from batchjobs.store import Transaction
-from batchjobs.store.ledger import save_plan
-from batchjobs.store.tables import catalog, leases, positions
+from batchjobs.store import Transaction, catalog, leases, positions, save_plan
 from batchjobs.supervisor.node import Node
 from batchjobs.supervisor.unanswered import changing
 

@@ -6,8 +6,7 @@ from typing import Any
 
 from batchjobs.clock import Uptime
 from batchjobs.errors import StoreError
-from batchjobs.scheduling import rules
-from batchjobs.scheduling.changes import Changes
+from batchjobs.scheduling import Changes, rules
 from batchjobs.supervisor import messages, unanswered
 from batchjobs.supervisor.actor import NodeActor
 from batchjobs.supervisor.dispatch.agenda import Agenda

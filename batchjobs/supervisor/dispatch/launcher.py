@@ -6,7 +6,7 @@ from batchjobs.executors.live_run import LiveRun
 from batchjobs.model import LEASE_LOST, SHUTDOWN, JobRecord, Reason, RunRecord, RunState, Stop
 from batchjobs.scheduling import rules
 from batchjobs.settings import JobSettings
-from batchjobs.store.ledger import StoreLedger
+from batchjobs.store import StoreLedger
 from batchjobs.supervisor.dispatch.claim_cycle import ClaimCycle
 from batchjobs.supervisor.messages import DeadlinesMoved, RunLeft
 from batchjobs.supervisor.node import Node

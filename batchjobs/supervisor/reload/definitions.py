@@ -7,7 +7,7 @@ from batchjobs.errors import SettingsError
 from batchjobs.jobs.definition import JobDefinition, name_taken
 from batchjobs.model import StoredDefinition
 from batchjobs.settings import normal_key, with_jobs
-from batchjobs.store.tables import catalog
+from batchjobs.store import catalog
 from batchjobs.supervisor.node import Node
 from batchjobs.supervisor.reload import publishing
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from batchjobs.store.tables import catalog, leases
+from batchjobs.store import catalog, leases
 from batchjobs.supervisor.actor import NodeActor
 from batchjobs.supervisor.messages import DefinitionsChanged, JobsChanged, SettingsChanged
 from batchjobs.supervisor.reload import definitions, publishing

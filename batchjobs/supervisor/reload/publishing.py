@@ -7,7 +7,7 @@ from collections.abc import Collection
 from batchjobs.jobs.definition import JobDefinition
 from batchjobs.model import JobRecord
 from batchjobs.scheduling.schedules import described, rescheduled
-from batchjobs.store.tables import catalog, positions
+from batchjobs.store import catalog, positions
 from batchjobs.supervisor.node import Node
 from batchjobs.supervisor.roster import Lineup
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
-from batchjobs.store.tables import catalog, history
+from batchjobs.store import catalog, history
 from batchjobs.supervisor.actor import NodeActor
 from batchjobs.supervisor.messages import LogGrew, RunsEnded
 
