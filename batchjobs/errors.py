@@ -68,3 +68,7 @@ class UnreachableError(Exception):
 
 class WorkerLostError(UnreachableError):
     """The worker went away during a call. Only if that keeps happening is the call to blame."""
+
+
+class MisuseError(JobError):
+    """A job has done what no other attempt would mend, so its run fails at once."""

@@ -1,6 +1,7 @@
 """Watches a run to its end, and says how it went."""
 
 import contextlib
+import json
 import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -36,6 +37,8 @@ def conclude(run: "RunInfo", as_json: bool, *, waited: bool = True) -> None:
         output.print_json(run)
     else:
         output.say(summary(run))
+        if run.result is not None:
+            output.say(f"Result: {result_of(run)}")
     if run.state == "failed":
         output.warn(f"For the errors: batchjobs show {run.id}")
     elif run.state == "skipped":
@@ -54,6 +57,12 @@ def summary(run: "RunInfo") -> str:
     if run.total is not None:
         text += f", {batches(run)} batches in {output.cell(run.run_time)}"
     return output.plain(f"{text} ({run.reason})" if run.reason else text)
+
+
+def result_of(run: "RunInfo") -> str:
+    from batchjobs.model.json import as_json
+
+    return output.plain(json.dumps(as_json(run)["result"], ensure_ascii=False))
 
 
 def batches(run: "RunInfo") -> str | None:

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from batchjobs.cli import output
-from batchjobs.cli.following import batches
+from batchjobs.cli.following import batches, result_of
 from batchjobs.cli.options import Json, RunId, SomeKey, Target
 
 _LONGEST_BATCH = 500
@@ -60,8 +60,10 @@ def show(
     if as_json:
         output.print_json({"run": run, "dropped": dropped})
         return
-    fields = ((name, getattr(run, name)) for name in json_of(run) if name != "traceback")
+    fields = ((n, getattr(run, n)) for n in json_of(run) if n not in ("traceback", "result"))
     output.table(None, ((name, value) for name, value in fields if value not in (None, {})))
+    if run.result is not None:
+        output.say(f"\nResult: {result_of(run)}")
     if run.traceback:
         output.say(f"\n{run.traceback.rstrip()}")
     for batch in dropped:

@@ -65,6 +65,8 @@ def cell(value: Any) -> str:
     if isinstance(value, timedelta):
         seconds = value.total_seconds()
         return f"{seconds:.2f}s" if seconds < 60 else str(timedelta(seconds=round(seconds)))
+    if isinstance(value, dict):
+        return ", ".join(f"{cell(name)} = {cell(each)}" for name, each in value.items())
     return "-" if value is None else plain(str(value))
 
 

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from batchjobs.election.state import JobState, Slot, TriggerState
 from batchjobs.errors import ScheduleError
 from batchjobs.model import JobRecord, Reason, RunRecord, TriggerRecord
+from batchjobs.model.results import LastResult, is_later
 from batchjobs.scheduling import Changes, transitions
 from batchjobs.settings import JobSettings
 from batchjobs.store import Transaction, runs
@@ -14,12 +15,18 @@ from batchjobs.triggers import Position, place, trigger_from_json
 
 _CLOCK_SKEW = timedelta(minutes=1)
 _RECENT_RUNS = 100
+_LONGEST_RESULT = 32_000
+"""Consul takes 512 kB in a request."""
 
 
 def state_of(job: JobRecord) -> JobState:
     triggers = {
         name: TriggerState(
-            spec=t.spec, position=t.position, previous_success=t.previous_success, paused=t.paused
+            spec=t.spec,
+            position=t.position,
+            previous_success=t.previous_success,
+            paused=t.paused,
+            last_result=_for_gate(t.last_result),
         )
         for name, t in sorted(job.triggers.items())
     }
@@ -28,7 +35,13 @@ def state_of(job: JobRecord) -> JobState:
         for run in job.runs
         if run.trigger is not None and not run.cancel
     ]
-    return JobState(paused=job.paused, cancelled=job.cancelled, triggers=triggers, unfinished=slots)
+    return JobState(
+        paused=job.paused,
+        cancelled=job.cancelled,
+        triggers=triggers,
+        unfinished=slots,
+        last_result=_for_gate(job.last_result),
+    )
 
 
 def adopt(
@@ -46,6 +59,7 @@ def adopt(
 
 def pass_finished_slots(changes: Changes, job: JobRecord, state: JobState) -> None:
     """On a standby. Its triggers stop short of the unfinished slots, which so stay due."""
+    _adopt_results(changes, job, state)
     for name, theirs in state.triggers.items():
         position = theirs.position
         if slots := [slot.at for slot in state.unfinished if slot.trigger == name]:
@@ -81,7 +95,26 @@ def _adopt_state(tx: Transaction, changes: Changes, job: JobRecord, state: JobSt
         changes.edit_trigger(record).paused = theirs.paused
         if name not in ahead:
             _move(changes, record, theirs, theirs.position)
+    _adopt_results(changes, job, state)
     return owed
+
+
+def _for_gate(last_result: str | None) -> str | None:
+    if last_result is None or len(last_result) <= _LONGEST_RESULT:
+        return last_result
+    return LastResult.parse(last_result)._replace(result=None).text()
+
+
+def _adopt_results(changes: Changes, job: JobRecord, state: JobState) -> None:
+    if state.last_result and _is_news(state.last_result, job.last_result):
+        job.last_result = changes.new_results[job.job] = state.last_result
+    for name, theirs in state.triggers.items():
+        if name in job.triggers and _is_news(theirs.last_result, job.triggers[name].last_result):
+            changes.edit_trigger(job.triggers[name]).last_result = theirs.last_result
+
+
+def _is_news(theirs: str | None, ours: str | None) -> bool:
+    return theirs is not None and theirs != _for_gate(ours) and is_later(theirs, ours)
 
 
 def _has_got_further(job: JobRecord, name: str, theirs: Position, now: datetime) -> bool:

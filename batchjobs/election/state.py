@@ -16,6 +16,7 @@ class TriggerState(BaseModel):
     position: Position
     previous_success: datetime | None
     paused: bool
+    last_result: str | None = None
 
 
 class Slot(BaseModel):
@@ -32,6 +33,7 @@ class JobState(BaseModel):
     cancelled: bool = False
     triggers: dict[str, TriggerState] = {}
     unfinished: list[Slot] = []
+    last_result: str | None = None
     version: int | None = None
     """It rises with each write. The first release wrote none."""
 

@@ -1,13 +1,14 @@
 """A job's actor in a worker process: the messages that reach it, and how it answers them."""
 
 import contextvars
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Mapping
 from types import MappingProxyType
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, NoReturn, Protocol
 
+from batchjobs.errors import MisuseError
 from batchjobs.executors.local_actor import LocalActor
 from batchjobs.jobs.result import BatchResult
-from batchjobs.model import Failure, RunRecord
+from batchjobs.model import Failure, Number, RunRecord
 from batchjobs.runs.steps import Call, Place, Reply
 from batchjobs.settings.masking import Secrets
 
@@ -29,6 +30,9 @@ class Request(NamedTuple):
     """None while they are unchanged."""
     secrets: tuple[str, ...] = ()
     """The secrets in what the guest is sent anyway. The node's other secrets stay with it."""
+    counts: Mapping[str, Number] | None = None
+    """The run's totals; None while they are unchanged."""
+    is_first: bool = False
 
 
 class RemoteError(Exception):
@@ -55,6 +59,22 @@ class Guest:
         self._actor = LocalActor(invitation.job, self.record, self)
         self._settings: Any = None
         self._error: BaseException | None = None
+        self._counts: Mapping[str, Number] = {}
+
+    def counts(self) -> Mapping[str, Number]:
+        return self._counts
+
+    def results(self) -> NoReturn:
+        raise MisuseError(
+            "results() and dropped() cannot be read in a worker process. Read them in finish_run "
+            "or on_run_end, which are called on the node."
+        )
+
+    def dropped(self) -> NoReturn:
+        self.results()
+
+    def gathered(self) -> Mapping[str, object]:
+        return {}
 
     def note_progress(self) -> None:
         """The node hears of it with the reply."""
@@ -65,11 +85,13 @@ class Guest:
             self._settings = request.settings
             self._secrets.find(request.settings)
             self._secrets.find(request.secrets, is_secret=True)
+        self._counts = self._counts if request.counts is None else request.counts
         error, self._error = self._error, None
         args = tuple(error or arg if isinstance(arg, RemoteError) else arg for arg in request.args)
-        call = Call(Place.WORKER, request.hook, lambda: args)
+        call = Call(Place.WORKER, request.hook, lambda: args, is_first=request.is_first)
         reply = self._actor.answer(call, request.attempt, request.batch_id, self._settings)
         reply.outcome = self._sendable(request.hook, reply.outcome)
+        reply.changed = reply.changed and dict.fromkeys(reply.changed)  # none is the node's
         return reply
 
     def _sendable(self, hook: str, outcome: Any) -> Any:

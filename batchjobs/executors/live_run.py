@@ -26,6 +26,7 @@ class Host(Protocol):
 
     clock: Clock
     places: Places
+    is_gated: bool
 
     def spawn(self, work: Callable[[], None]) -> None:
         """Call `work` on a thread of its own."""
@@ -65,7 +66,9 @@ class LiveRun:
         self.lock = threading.Lock()
         self.executor_name = settings.executor
         self._given = given = _Given(record, job, host, trigger_data, settings.executor)
-        self.state = Run(record, job, settings, host.clock, given.obstacle, given.redact)
+        self.state = Run(
+            record, job, settings, host.clock, given.obstacle, given.redact, host.is_gated
+        )
         self.workers: list[Worker] = []
         self.ending: Ending | None = None
         self._ordered_hold: str | None = None

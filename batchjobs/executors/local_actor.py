@@ -1,76 +1,74 @@
 """A job's actor in this process, be that the node or a worker. It is made only here."""
 
+import contextlib
 import contextvars
 import inspect
-from collections.abc import Awaitable, Callable, Mapping
-from datetime import timedelta
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import Any
 
-from batchjobs.errors import JobError
+from batchjobs.errors import JobError, MisuseError
+from batchjobs.executors.desk import Desk, Surroundings
+from batchjobs.executors.gathering import Gathering, partial_names, watching
 from batchjobs.executors.mail import Mail
+from batchjobs.executors.receipted import Receipted
 from batchjobs.forks import ChildEndsHere
 from batchjobs.jobs import context
 from batchjobs.jobs.definition import Job, actor_class, own_hooks
-from batchjobs.model import Failure, RunRecord
-from batchjobs.runs.steps import Call, Place, Reply
+from batchjobs.model import Failure, RunRecord, RunState
+from batchjobs.runs.steps import LAST_LOOK, READERS, Call, Place, Reply
 
-
-class Surroundings(Protocol):
-    """What the place gives the actor."""
-
-    @property
-    def data(self) -> Mapping[str, Any]: ...
-    def bindings(self) -> Any: ...
-    def redact(self, text: str) -> str: ...
-    def run_coroutine(self, awaitable: Awaitable[Any], variables: contextvars.Context) -> Any: ...
-    def note_progress(self) -> None: ...
-
-    def wait_for_stop(self, seconds: float) -> bool:
-        """Whether the current call has been asked to stop, waiting at most so long for that."""
+_OF_BATCHES = frozenset({"process_batch", "batch_recover", "commit_batch"})
+_GIVE_RESULTS = frozenset({"process_batch", "batch_recover", "execute", "finish_run"})
 
 
 class LocalActor:
     """Every call must come on the same thread, and the first is for `on_start`."""
 
     def __init__(self, job: Job, record: RunRecord, surroundings: Surroundings) -> None:
-        self.record = record
-        self.attempt, self.batch_id = 1, record.id
+        self._desk = Desk(job, record, surroundings)
         self.actor: Any = None
+        self.is_open = False
+        """Its `on_start` has returned, and its `on_stop` is still owed."""
         self._job, self._surroundings = job, surroundings
-        self.redact: Callable[[str], str] = surroundings.redact
+        self._hooks = own_hooks(actor_class(job))
         # Empty, so that nothing passes from one run to the next on a reused thread.
         self._variables = contextvars.Context()
         self._fork_guard = ChildEndsHere()
         self._mail: Mail | None = None
-        self._saw_stop = False
-        self._counts: dict[str, float] = {}
+        self._receipts: Receipted | None = None
+        self._gathering: Gathering | None = None
+        self._is_watched = not self._hooks.isdisjoint(READERS)
 
     def answer(
         self, call: Call, attempt: int, batch_id: str, settings: Any, notice: Any = None
     ) -> Reply:
         """What the hook raises is a Failure. With `notice`, a new actor can be sent messages."""
-        self.attempt, self.batch_id, self._saw_stop, hook = attempt, batch_id, False, call.hook
+        desk, hook = self._desk, call.hook
+        desk.attempt, desk.batch_id = attempt, batch_id
         try:
             if self.actor is None:
                 hook = "create"
                 self._create(notice)
                 hook = call.hook
             self.actor.settings = settings
-            if call.instead is not None:
-                self._variables.run(context.actor_context.set, self._variables)
-                return self._reply(self._resolve(call.instead, self.actor))
-            if hook == "on_start" and hook not in own_hooks(actor_class(self._job)):
-                return self._reply(None)
-            return self._reply(self._resolve(getattr(self.actor, hook), *call.arguments()))
+            if self._is_watched and hook in _OF_BATCHES:
+                self._gathering = self._gathering or Gathering(self.actor)
+            desk.reply.outcome = self._call(call)
         except BaseException as error:
-            # In no variable: the error holds this frame, and a cycle would keep the batch alive.
-            return self._reply(Failure.of(hook, error, self.redact))
+            desk.reply.outcome = Failure.of(hook, error, desk.redact)
+            if isinstance(error, MisuseError):
+                desk.reply.misuse = f"in {hook}, {desk.reply.outcome.summary.partition(': ')[2]}"
+        if self._gathering and (hook in _OF_BATCHES or hook == LAST_LOOK):
+            desk.reply.changed = self._gathering.news(is_thorough=hook == LAST_LOOK)
+        # In no variable: an error holds this frame, and a cycle would keep the batch alive.
+        return desk.take_reply()
 
     def answer_mail(self) -> Reply:
         assert self._mail is not None
-        reply = self._reply(self._mail.answer())
-        reply.lost = [Place.NODE] if self.actor.actor_stopped.is_set() else ()
-        return reply
+        self._desk.reply.outcome = self._mail.answer()
+        if self.actor.actor_stopped.is_set():
+            self._desk.reply.lost, self.is_open = [Place.NODE], False
+        return self._desk.take_reply()
 
     def unregister(self) -> None:
         """From any thread."""
@@ -80,18 +78,45 @@ class LocalActor:
 
     def close(self) -> None:
         self.unregister()
-        # Both refer back to this, and the run's memory must not wait for the collector.
-        self.actor = self._variables = None  # type: ignore[assignment]
+        # These refer back to this, and the run's memory must not wait for the collector.
+        self.actor = self._variables = self._receipts = self._gathering = None  # type: ignore[assignment]
 
     def _create(self, notice: Callable[[], None] | None) -> None:
-        view, bindings = context.RunContext(self), self._surroundings.bindings()
+        view, bindings = context.RunContext(self._desk), self._surroundings.bindings()
         self._variables.run(context.current.set, view)
         actor = self._resolve(self._job.create, bindings)
         if not isinstance(actor, kind := actor_class(self._job)):
             raise JobError(f"create() must return a {kind.__name__}, not {type(actor).__name__}")
         actor.bindings, actor.run, self.actor = bindings, view, actor
+        if "batch_transaction" in self._hooks:
+            self._receipts = Receipted(actor, self._desk, self._resolve)
         if notice is not None:
-            self._mail = Mail(actor, notice, self._resolve, self.redact)
+            self._mail = Mail(actor, notice, self._resolve, self._desk.redact)
+
+    def _call(self, call: Call) -> Any:
+        hook = call.hook
+        if call.instead is not None:
+            self._variables.run(context.actor_context.set, self._variables)
+            return self._resolve(call.instead, self.actor)
+        if self._receipts and hook in Receipted.calls:
+            return self._receipts.answer(call)
+        if hook == LAST_LOOK:
+            return None
+        if hook in ("on_start", "on_stop"):
+            self.is_open = False
+            if hook in self._hooks or hook in vars(self.actor):
+                self._resolve(getattr(self.actor, hook))
+            self.is_open = hook == "on_start"
+            return None
+        if hook in READERS:
+            outcome = self._read_tally(hook, *call.arguments())
+        else:
+            outcome = self._resolve(getattr(self.actor, hook), *call.arguments())
+        return (
+            outcome
+            if outcome is None or hook not in _GIVE_RESULTS
+            else self._desk.keep(hook, outcome)
+        )
 
     def _resolve(self, function: Callable[..., Any], *args: Any) -> Any:
         with self._fork_guard:
@@ -100,25 +125,12 @@ class LocalActor:
             return self._surroundings.run_coroutine(outcome, self._variables)
         return outcome
 
-    def _reply(self, outcome: Any) -> Reply:
-        """Counts go only with the reply, so that a call that a crash cuts short adds nothing."""
-        counts, self._counts = self._counts, {}
-        return Reply(outcome, counts, self._saw_stop)
-
-    # What `self.run` reads
-
-    @property
-    def data(self) -> Mapping[str, Any]:
-        return self._surroundings.data
-
-    def notice_stop(self) -> bool:
-        self._saw_stop = self._saw_stop or self._surroundings.wait_for_stop(0)
-        return self._saw_stop
-
-    def sleep(self, delay: timedelta) -> None:
-        if delay and not self._saw_stop:
-            self._saw_stop = self._surroundings.wait_for_stop(delay.total_seconds())
-
-    def count(self, name: str, n: float) -> None:
-        self._counts[name] = context.added(self._counts.get(name, 0), n)
-        self._surroundings.note_progress()
+    def _read_tally(self, hook: str, *info: Any) -> Any:
+        """`on_run_end` may read a partial one of a failed run, so that it can still report."""
+        method, guard = getattr(self.actor, hook), contextlib.ExitStack()
+        if names := partial_names(self._surroundings.gathered(), self._gathering):
+            reads = self._desk.reply.partial_reads = list[str]()
+            refuses = not info or info[0].state is RunState.SUCCEEDED
+            guard.enter_context(watching(self.actor, names, reads, refuses=refuses))
+        with guard:
+            return self._resolve(method, *info)

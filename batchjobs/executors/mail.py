@@ -39,6 +39,7 @@ class Mail:
     def answer(self) -> Failure | None:
         """Returns the error of a `tell`, which has stopped the actor."""
         self._once("on_start", lambda: None)  # it has been called
+        self._actor.actor_inbox.limit_to_waiting()
         with contextlib.suppress(queue.Empty):
             self._actor._start_actor_loop()
         failure, self._failure = self._failure, None

@@ -62,18 +62,21 @@ class Caller(Protocol):
 
 class RemoteActor:
     def __init__(self, executor: Executor, run: Run, data: Mapping[str, Any]) -> None:
-        record = dataclasses.replace(run.record, progress=Progress())
+        record = dataclasses.replace(run.record, progress=Progress(previous=run.progress.previous))
         self._channel = executor.open(Invitation(run.job.source, record, dict(data)))
         self.close = self._channel.close
         self._run, self._data = run, data
         self._settings_sent: object = None
+        self._counts_sent: object = None
 
     def answer(self, call: Call, attempt: int, batch_id: str, settings: Any, by: Caller) -> Reply:
         run, news = self._run, None if settings is self._settings_sent else settings
         known = [news, self._data, run.job.arguments]
         secrets = texts_with_secrets(known, run.redact) if news else ()
+        counts = None if run.progress.counts is self._counts_sent else run.progress.counts
         try:
-            request = Request(call.hook, call.arguments(), attempt, batch_id, news, secrets)
+            about = attempt, batch_id, news, secrets, counts, call.is_first
+            request = Request(call.hook, call.arguments(), *about)
             reply: Reply = by.wait_for(self._channel.call(request, by.should_stop))
         except BaseException as error:
             if isinstance(error, UnreachableError | UnsendableError):
@@ -81,6 +84,8 @@ class RemoteActor:
             reply = Reply(Failure.of(call.hook, error, run.redact))
         else:
             self._settings_sent, reply.outcome = settings, self._read(reply.outcome)
+            self._counts_sent = self._counts_sent if counts is None else counts
+            reply.misuse = reply.misuse and run.redact(reply.misuse)
             if reply.counts:
                 run.pulse.beat()
         reply.lost = () if self._channel.is_open else [Place.WORKER]

@@ -2,16 +2,17 @@
 
 import contextvars
 import threading
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Protocol
 
 from batchjobs.clock import Uptime
+from batchjobs.executors import outcomes
 from batchjobs.executors.local_actor import LocalActor
 from batchjobs.executors.places import Places
 from batchjobs.executors.remote_actor import Executor, Pending, RemoteActor
-from batchjobs.model import SHUTDOWN, Activity, Failure
+from batchjobs.model import SHUTDOWN, Activity, DroppedBatch, Failure, Number
 from batchjobs.runs import steps
 from batchjobs.runs.lane import MAIL, Lane
 from batchjobs.runs.steps import Call, Ledger, Notice, Place, Reply, Step, Steps
@@ -53,7 +54,7 @@ class Worker:
         self.redact, self.note_progress = lane.run.redact, lane.run.pulse.beat
         lane.wake = self.signal.set
         self.call: CallInFlight | None = None
-        self.is_abandoned = False
+        self.is_abandoned = self._is_stopping_late = False
         self._local: LocalActor | None = None
         self._remote: RemoteActor | None = None
 
@@ -82,6 +83,8 @@ class Worker:
             pass
         finally:
             self._dismiss(Place.WORKER)
+            if self.is_abandoned and self._local is not None and self._local.is_open:
+                self._stop_late(self._local)
             self._dismiss(Place.NODE)
             self._crew.leave(self)
             self.signal.close()
@@ -123,6 +126,15 @@ class Worker:
                 self._crew.report(step)
         return None
 
+    def _stop_late(self, actor: LocalActor) -> None:
+        """Its run has gone on without it, but what it opened must still be closed."""
+        self._is_stopping_late = True
+        reply = actor.answer(
+            Call(Place.NODE, "on_stop"), 1, self._run.record.id, self._run.settings
+        )
+        if isinstance(reply.outcome, Failure):
+            self._crew.report(steps.AttemptFailed(reply.outcome, "it had been abandoned", 1))
+
     def _dismiss(self, place: Place) -> None:
         if place is Place.NODE and self._local is not None:
             self._local.close()
@@ -159,10 +171,24 @@ class Worker:
     def bindings(self) -> Any:
         return self._crew.places.bindings
 
+    def counts(self) -> Mapping[str, Number]:
+        return self._run.progress.counts
+
+    def results(self) -> Iterator[Any]:
+        return outcomes.results(self._run, self._crew.lock, self._crew.ledger)
+
+    def dropped(self) -> Iterator[DroppedBatch]:
+        return outcomes.dropped(self._run, self._crew.lock, self._crew.ledger)
+
+    def gathered(self) -> Mapping[str, object]:
+        return {name: self._run.holders.get(name) for name in self._run.progress.gathered}
+
     def run_coroutine(self, awaitable: Awaitable[Any], variables: contextvars.Context) -> Any:
         return self.wait_for(self._crew.places.loop.schedule(awaitable, variables))
 
     def wait_for(self, pending: Pending) -> Any:
+        if self._is_stopping_late:
+            return pending.result()
         assert self.call is not None
         self.call.pending = pending
         if self.is_abandoned:

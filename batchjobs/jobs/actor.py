@@ -1,10 +1,11 @@
 """The bases of every job: one that does its work whole, and one that does it in batches."""
 
+import math
 import queue
 import re
 import threading
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Sequence
-from typing import Any, ClassVar, Generic, Protocol, Self, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, Self, cast, overload
 
 import pykka
 from typing_extensions import TypeVar
@@ -41,6 +42,11 @@ class Inbox:
         self.reader: Reader | None = None
         self._envelopes: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self.empty: Callable[[], bool] = self._envelopes.empty
+        self._left = math.inf
+
+    def limit_to_waiting(self) -> None:
+        """So that an actor that keeps telling itself starves no hook."""
+        self._left = self._envelopes.qsize()
 
     def put(self, envelope: Any, /) -> None:
         self._envelopes.put(envelope)
@@ -48,6 +54,9 @@ class Inbox:
             reader.notice()
 
     def get(self) -> Any:
+        if not self._left:
+            raise queue.Empty
+        self._left -= 1
         envelope = self._envelopes.get(block=self.reader is None)
         if self.reader is not None:
             self.reader.deliver(envelope)
@@ -60,6 +69,25 @@ class _KeyFromName:
         return words.replace("_", "-").strip("-").lower()
 
 
+if TYPE_CHECKING:
+    _R = TypeVar("_R", covariant=True)
+
+    class _Processes(Protocol[_R]):
+        def process_batch(
+            self, batch: Any, /
+        ) -> BatchResult[_R] | Awaitable[BatchResult[_R] | None] | None: ...
+
+    class _TypedRun:
+        """Gives `self.run.results()` the type that the job's `process_batch` returns."""
+
+        @overload
+        def __get__(self, actor: _Processes[_R], owner: Any) -> RunContext[_R]: ...
+        @overload
+        def __get__(self, actor: object, owner: Any) -> RunContext: ...
+        def __get__(self, actor: Any, owner: Any) -> RunContext: ...
+        def __set__(self, actor: object, run: RunContext) -> None: ...
+
+
 class ScheduledJobActor(pykka.ThreadingActor, Generic[SettingsT, BindingsT]):
     """A job that does all its work in `execute`. Each run gets a fresh actor."""
 
@@ -68,7 +96,8 @@ class ScheduledJobActor(pykka.ThreadingActor, Generic[SettingsT, BindingsT]):
 
     bindings: BindingsT
     settings: SettingsT
-    run: RunContext
+    if TYPE_CHECKING:
+        run = _TypedRun()
 
     use_daemon_thread = True
     actor_inbox: Inbox
@@ -141,3 +170,16 @@ class BatchProcessActor(
 
     def commit_batch(self, batch: BatchT, result: BatchResult) -> Any:
         """Act on a batch's final outcome. If it raises, it alone is called again."""
+
+    def batch_transaction(self) -> Any:
+        """Return a transaction, such as `engine.begin()` or Django's `atomic()`, for one attempt.
+
+        What `process_batch` writes through `self.run.transaction` then commits exactly once.
+        """
+        raise NotImplementedError
+
+    def finish_run(self) -> Any:
+        """The last step, once every batch has succeeded. It returns the run's result, if any.
+
+        Read the batches' values with `self.run.results()`. If it raises, it is called again.
+        """

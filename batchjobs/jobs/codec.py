@@ -1,4 +1,4 @@
-"""Batches as JSON, and the proof that they come back unchanged."""
+"""Batches and results as JSON, and the proof that they come back unchanged."""
 
 import dataclasses
 import functools
@@ -24,13 +24,14 @@ _jsonable = functools.partial(to_jsonable_python, bytes_mode="base64")
 
 
 class NotStorableError(ValueError):
-    """A batch would not come back from JSON as it was."""
+    """A value would not come back from JSON as it was."""
 
 
 class Codec:
-    """Encodes and decodes by the job's declared batch type."""
+    """Encodes and decodes by the type that the job declares."""
 
-    def __init__(self, batch_type: Any) -> None:
+    def __init__(self, batch_type: Any, noun: str = "batch") -> None:
+        self._noun = noun
         try:
             # Inside a tuple, models and dataclasses take the config too.
             adapter = TypeAdapter(tuple[batch_type], config=_CONFIG)
@@ -52,12 +53,15 @@ class Codec:
                 return text, _mark(back, _plain(back))
         except Exception as error:  # the job's validators and serializers may raise anything
             why = str(error) if isinstance(error, NotStorableError) else "does not fit its type"
-            raise NotStorableError(f"a batch of type {type(batch).__name__} {why}") from None
+            raise NotStorableError(f"{self._named(batch)} {why}") from None
         was, now = (type(part).__name__ for part in _difference(batch, back))
         how = f"a {was} as a {now}" if was != now else f"a {was} with another value or time zone"
         raise NotStorableError(
-            f"a batch of type {type(batch).__name__} does not come back from JSON as it was ({how})"
+            f"{self._named(batch)} does not come back from JSON as it was ({how})"
         )
+
+    def _named(self, value: Any) -> str:
+        return f"a {self._noun} of type {type(value).__name__}"
 
     def decode(self, text: str) -> Any:
         if "\\ud" not in text or (raw := _with_surrogates(text)) == text:
@@ -77,6 +81,13 @@ class Codec:
         if not is_exact:
             raise ValueError("a field, a value or a type in it would be lost, added or changed")
         return batch
+
+    def decode_for_display(self, text: str, mark: str | None) -> Any:
+        """As its declared type where it can, else as plain JSON values."""
+        try:
+            return self.decode_exactly(text, mark)
+        except Exception:
+            return json.loads(text)
 
     def _text(self, batch: Any) -> str:
         try:

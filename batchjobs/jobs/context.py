@@ -2,29 +2,24 @@
 
 import logging
 import math
-import sys
-from collections.abc import Callable, Mapping
+import numbers
+from collections.abc import Callable, Iterator, Mapping
 from contextvars import Context, ContextVar
 from datetime import datetime, timedelta
-from typing import Any, Protocol
+from decimal import Decimal
+from typing import Any, Generic, Protocol
 
 from batchjobs.errors import OperationError
-from batchjobs.jobs.result import as_delay
-from batchjobs.model import RunRecord
+from batchjobs.jobs.result import ResultT, as_delay
+from batchjobs.model import DroppedBatch, Number, RunRecord
 
 current: ContextVar["RunContext"] = ContextVar("batchjobs_run")
 actor_context: ContextVar[Context] = ContextVar("batchjobs_actor_context")
 """The actor's one context, for a task that must share it. Before 3.12 a task cannot tell."""
 
-_MAX = sys.float_info.max
 _FIELDS = ("application", "job", "run", "attempt")
 _FORMATTER = logging.Formatter()
 _REDACT = "batchjobs_redact"
-
-
-def added(total: float, n: float) -> float:
-    """Infinite once it is past what a float holds, for whole numbers too."""
-    return total + n if max(abs(n), abs(total)) <= _MAX and abs(total + n) <= _MAX else math.inf
 
 
 class Source(Protocol):
@@ -38,11 +33,16 @@ class Source(Protocol):
     @property
     def data(self) -> Mapping[str, Any]: ...
     def notice_stop(self) -> bool: ...
-    def count(self, name: str, n: float) -> None: ...
+    def count(self, name: str, n: Number) -> None: ...
+    def counts(self) -> Mapping[str, Number]: ...
+    def results(self) -> Iterator[Any]: ...
+    def dropped(self) -> Iterator[DroppedBatch]: ...
+    def previous_result(self) -> Any: ...
+    def transaction(self) -> Any: ...
     def sleep(self, delay: timedelta) -> None: ...
 
 
-class RunContext:
+class RunContext(Generic[ResultT]):
     """One actor's view of its run."""
 
     def __init__(self, source: Source) -> None:
@@ -74,6 +74,32 @@ class RunContext:
         return slot and self._record.local(slot)
 
     @property
+    def previous_result(self) -> Any:
+        """The result of the job's latest earlier run that succeeded with one, or None.
+
+        A trigger with `data` has its own. A request with `data`, and a backfill, have none.
+        """
+        return self._source.previous_result()
+
+    @property
+    def transaction(self) -> Any:
+        """In `process_batch`, the connection or session that `batch_transaction` opened."""
+        return self._source.transaction()
+
+    @property
+    def counts(self) -> Mapping[str, Any]:
+        """The totals of `count()` so far, over this run and the runs that it retries."""
+        return self._source.counts()
+
+    def results(self) -> Iterator[ResultT]:
+        """The batches' values in plan order, over this run and the runs that it retries."""
+        return self._source.results()
+
+    def dropped(self) -> Iterator[DroppedBatch]:
+        """The batches that stand dropped, with their errors."""
+        return self._source.dropped()
+
+    @property
     def attempt(self) -> int:
         """Which attempt at the current batch, fetch or commit this is, counted from 1."""
         return self._source.attempt
@@ -98,11 +124,12 @@ class RunContext:
         record = self._record
         return dict(zip(_FIELDS, (record.app, record.key, record.id, self.attempt), strict=True))
 
-    def count(self, name: str, n: float = 1) -> None:
-        """Add to a total that is kept with the run."""
+    def count(self, name: str, n: float | Decimal = 1) -> None:
+        """Add to a total that is kept with the run. An attempt that raises adds nothing."""
         if not (isinstance(name, str) and name.isprintable() and math.isfinite(n)):
             raise ValueError(f"count() takes a name and a finite number, not {name!r} and {n!r}")
-        self._source.count(name, n if isinstance(n, int) else float(n))
+        is_whole = isinstance(n, int | numbers.Integral)
+        self._source.count(name, int(n) if is_whole else n if isinstance(n, Decimal) else float(n))
 
     def sleep(self, delay: timedelta | str | float) -> None:
         """Block on the scheduler's clock. Returns early, as if it saw `cancelled`, on a stop."""

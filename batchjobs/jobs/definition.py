@@ -5,7 +5,6 @@ import inspect
 import re
 import reprlib
 import types
-import typing
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -15,6 +14,7 @@ from batchjobs.common.wording import shown
 from batchjobs.errors import JobError
 from batchjobs.jobs.actor import BatchProcessActor, ScheduledJobActor
 from batchjobs.jobs.codec import Codec
+from batchjobs.jobs.declared_types import batch_type, resolved, result_type, type_argument
 from batchjobs.jobs.function import FunctionActor, FunctionJob
 from batchjobs.settings import Declared, JobSettings, normal_key
 from batchjobs.settings.attributes import near_misses, settings_among
@@ -27,7 +27,7 @@ _KEY = re.compile(rf"(?!\.+$)(?:{_PART}/)?{_PART}")  # a URL cannot hold "." or 
 _OUR_BASES = frozenset(BatchProcessActor.__mro__)
 _CALLED_ONCE = (
     *("create", "on_start", "execute", "process_batch", "batch_recover", "commit_batch"),
-    *("on_run_end", "on_stop"),
+    *("batch_transaction", "finish_run", "on_run_end", "on_stop"),
 )
 
 
@@ -60,7 +60,7 @@ class JobDefinition:
 
     @property
     def codec(self) -> Codec:
-        return _codec(self.actor)
+        return batch_codec(self.actor)
 
     @property
     def own_hooks(self) -> frozenset[str]:
@@ -74,8 +74,20 @@ class JobDefinition:
 
 
 @functools.lru_cache(maxsize=4096)
-def _codec(actor: type) -> Codec:
-    return Codec(_batch_type(actor))
+def batch_codec(actor: type) -> Codec:
+    return Codec(batch_type(actor))
+
+
+@functools.lru_cache(maxsize=4096)
+def result_codec(job: Job, *, of_run: bool) -> Codec:
+    """For the run's result, or else for a batch's."""
+    if isinstance(job, FunctionJob):
+        kind = result_type(job.function)
+    elif not issubclass(job, BatchProcessActor):
+        kind = result_type(job.execute)
+    else:
+        kind = result_type(job.finish_run if of_run else job.process_batch, may_be_bare=of_run)
+    return Codec(kind, "result")
 
 
 @functools.lru_cache(maxsize=4096)
@@ -165,7 +177,12 @@ def _check_hooks(actor: type[ScheduledJobActor[Any, Any]]) -> None:
     if has_batches and "execute" in members:
         raise JobError(
             f"{name}.execute() would never be called, as batches are its work. "
-            "Move the code to on_start() or on_run_end()."
+            "Move the code to on_start() or finish_run()."
+        )
+    if not has_batches and "batch_transaction" in members:
+        raise JobError(
+            f"{name} has no batches, so batch_transaction() would never be called. "
+            "Subclass BatchProcessActor, and return one batch from fetch_all_batches()."
         )
     for hook in members.keys() & _CALLED_ONCE:
         _check_returns(f"{name}.{hook}", getattr(actor, hook))
@@ -189,7 +206,7 @@ def as_triggers(given: object, key: str) -> tuple[Trigger, ...]:
 
 
 def _settings_model(actor: type) -> type[JobSettings]:
-    model = _resolved(_type_argument(actor, ScheduledJobActor), actor)
+    model = resolved(type_argument(actor, ScheduledJobActor), actor)
     if model is Any or model is None or model is types.NoneType:
         return JobSettings
     if not (isinstance(model, type) and issubclass(model, JobSettings)):
@@ -198,42 +215,3 @@ def _settings_model(actor: type) -> type[JobSettings]:
             f"not {model!r}. The order is BatchProcessActor[batch, settings, bindings]."
         )
     return model
-
-
-def _batch_type(actor: type) -> Any:
-    """The type parameter, else the annotation on `process_batch`, else any JSON value."""
-    hint = _type_argument(actor, BatchProcessActor)
-    if hint is Any and issubclass(actor, BatchProcessActor):
-        parameters = inspect.signature(actor.process_batch).parameters.values()
-        batch = next((p for p in parameters if p.name != "self"), None)
-        if batch is not None and batch.annotation is not batch.empty:
-            return _resolved(batch.annotation, actor.process_batch)
-    return _resolved(hint, actor)
-
-
-def _type_argument(actor: type, generic: type, given: tuple[Any, ...] = ()) -> Any:
-    """What `actor` passes, through any generic bases between, as `generic`'s first parameter."""
-    if actor is generic:
-        return given[0] if given and not isinstance(given[0], typing.TypeVar) else Any
-    known = dict(zip(getattr(actor, "__parameters__", ()), given, strict=False))
-    for base in vars(actor).get("__orig_bases__", actor.__bases__):
-        origin = typing.get_origin(base) or base
-        if isinstance(origin, type) and issubclass(origin, generic):
-            if base is not origin and base.__parameters__:
-                base = base[tuple(known.get(p, Any) for p in base.__parameters__)]
-            found = _type_argument(origin, generic, typing.get_args(base))
-            if found is not Any:
-                return found
-    return Any
-
-
-def _resolved(hint: Any, owner: Any) -> Any:
-    """Evaluate quoted names. One that cannot be is left as it is, and no batch will match it."""
-    if hint is Any:
-        return hint
-    holder = types.SimpleNamespace(__annotations__={"hint": hint})
-    module = inspect.getmodule(owner)
-    try:
-        return typing.get_type_hints(holder, vars(module or types), include_extras=True)["hint"]
-    except (NameError, AttributeError, TypeError):
-        return hint

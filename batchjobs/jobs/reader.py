@@ -24,6 +24,7 @@ class Reader:
         self._batches: Any = None
         self._iterator: Iterator[Any] | None = None
         self._task: asyncio.Task[None] | None = None
+        self._error: BaseException | None = None
 
     def read(self, actor: Any) -> Awaitable[None] | None:
         if self._batches is None:
@@ -66,26 +67,36 @@ class Reader:
             self._task = loop.create_task(self._pump(), context=actor_context.get())
         self._go_on.set()
         try:
-            if (error := await self._rested) is not None:
-                raise error
+            if not self._task.done():  # the generator's own timeout can end it between two pieces
+                await self._rested
         except asyncio.CancelledError:
             await self._cancel(self._task)
             raise
+        if self._error is not None:
+            raise self._error
 
     async def _pump(self) -> None:
-        error = None
         try:
             async with _closing(self._batches):
                 async for batch in self._batches:
                     if self._take(batch):
-                        self._go_on.clear()
-                        self._rested.set_result(None)
-                        await self._go_on.wait()
+                        await self._rest()
             self.is_done = True
         except BaseException as raised:  # a SystemExit that left the task would stop the loop
-            error = raised
+            self._error = raised
         if not self._rested.done():
-            self._rested.set_result(error)
+            self._rested.set_result(None)
+
+    async def _rest(self) -> None:
+        self._go_on.clear()
+        self._rested.set_result(None)
+        try:
+            await self._go_on.wait()
+        except asyncio.CancelledError as error:
+            if inspect.isasyncgen(self._batches):  # so that its timeout can say what it is
+                with contextlib.suppress(StopAsyncIteration):
+                    await self._batches.athrow(error)
+            raise
 
     @staticmethod
     async def _cancel(task: "asyncio.Task[None]") -> None:

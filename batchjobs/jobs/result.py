@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, Literal
+from typing import Any, Generic, Literal, overload
+
+from typing_extensions import TypeVar
 
 from batchjobs.triggers import parse_duration
 
@@ -11,22 +13,39 @@ _LONGEST_SECONDS = 36_500 * 86_400
 Delay = timedelta | str | float
 """A duration such as "5 seconds", or a number of seconds."""
 
+T = TypeVar("T")
+ResultT = TypeVar("ResultT", covariant=True, default=Any)
+
 WHOLE_BATCH: Any = ...
 """Not None, which is a valid batch."""
 
 
 @dataclass(frozen=True, slots=True)
-class BatchResult:
+class BatchResult(Generic[ResultT]):
     """The outcome of one attempt. Make one with the class methods."""
 
     kind: Literal["success", "retry", "wait", "drop"]
     batch: Any = WHOLE_BATCH
     after: timedelta | None = None
     reason: str | None = None
+    value: ResultT | None = None
+    has_value: bool = False
 
-    @classmethod
-    def success(cls) -> "BatchResult":
-        return SUCCESS
+    @overload
+    @staticmethod
+    def success() -> "BatchResult": ...
+
+    @overload
+    @staticmethod
+    def success(value: T) -> "BatchResult[T]": ...
+
+    @staticmethod
+    def success(value: Any = ...) -> "BatchResult":
+        """The batch is done. A `value` is kept, for `self.run.results()`.
+
+        It must be plain JSON, unless the hook is annotated with `-> BatchResult[YourType]`.
+        """
+        return SUCCESS if value is ... else BatchResult("success", value=value, has_value=True)
 
     @classmethod
     def retry(
@@ -50,7 +69,7 @@ class BatchResult:
         return self.kind == "success"
 
 
-SUCCESS = BatchResult("success")
+SUCCESS: BatchResult = BatchResult("success")
 
 
 def as_delay(value: timedelta | str | float) -> timedelta:

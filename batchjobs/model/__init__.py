@@ -19,6 +19,7 @@ from batchjobs.model.lease import Lease as Lease
 from batchjobs.model.plans import BatchState as BatchState
 from batchjobs.model.plans import Checkpoint as Checkpoint
 from batchjobs.model.plans import Chunk as Chunk
+from batchjobs.model.plans import Holder as Holder
 from batchjobs.model.plans import PlannedBatch as PlannedBatch
 from batchjobs.model.plans import Progress as Progress
 from batchjobs.model.plans import Verdict as Verdict
@@ -31,6 +32,9 @@ from batchjobs.model.reasons import stored_reason as stored_reason
 from batchjobs.model.records import RunRecord as RunRecord
 from batchjobs.model.records import dice as dice
 from batchjobs.model.records import new_id as new_id
+from batchjobs.model.results import Gain as Gain
+from batchjobs.model.results import Kept as Kept
+from batchjobs.model.results import Number as Number
 from batchjobs.model.stored_jobs import JobRecord as JobRecord
 from batchjobs.model.stored_jobs import StoredDefinition as StoredDefinition
 from batchjobs.model.stored_jobs import TriggerRecord as TriggerRecord

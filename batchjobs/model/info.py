@@ -1,7 +1,7 @@
 """What users are shown, and what listeners hear."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -67,12 +67,18 @@ class RunInfo:
     paused: bool
     """Held by `pause_job`."""
     resumable: bool
+    retriable: bool = False
+    """Whether `retry` would take it."""
     total: int | None
     """The number of batches; None while there is no plan."""
     succeeded: int
     dropped: int
     retried: int
-    counts: Mapping[str, float]
+    counts: Mapping[str, Any]
+    """The totals of `count()`, with those of the runs that it retries."""
+    result: Any = field(default=None, repr=False)
+    """What `finish_run` returned, or a job without batches gave to `BatchResult.success`."""
+    _shown_result: Any = field(default=None, repr=False, compare=False)
 
     @property
     def eta(self) -> timedelta | None:
@@ -90,6 +96,7 @@ class DroppedBatch:
     attempts: int
     error: str
     traceback: str | None
+    _shown_batch: Any = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

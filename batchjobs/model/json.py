@@ -10,10 +10,12 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from batchjobs.model.info import Health, RunInfo
+from batchjobs.model.info import DroppedBatch, Health, RunInfo
 from batchjobs.triggers import Trigger
 
 _PROPERTIES: dict[type, tuple[str, ...]] = {RunInfo: ("eta",), Health: ("ok",)}
+_MASKED: dict[type, str] = {RunInfo: "result", DroppedBatch: "batch"}
+"""The fields that have a twin without secrets, made while the run's secrets were known."""
 
 
 def as_json(value: Any) -> Any:
@@ -45,5 +47,9 @@ def _fields(value: Any) -> Mapping[Any, Any] | None:
         return dict(value)
     if dataclasses.is_dataclass(value):
         names = [field.name for field in dataclasses.fields(value)]
-        return {name: getattr(value, name) for name in (*names, *_PROPERTIES.get(type(value), ()))}
+        parts = {name: getattr(value, name) for name in (*names, *_PROPERTIES.get(type(value), ()))}
+        if name := _MASKED.get(type(value)):
+            shown = parts.pop(f"_shown_{name}")
+            parts[name] = parts[name] if shown is None else shown
+        return parts
     return None

@@ -6,6 +6,15 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import NamedTuple
 
+from batchjobs.model.results import Gain, Kept, Number
+
+
+class Holder(StrEnum):
+    """Who keeps a run's result for the next run."""
+
+    JOB = "job"
+    TRIGGER = "trigger"
+
 
 @dataclass(slots=True)
 class Progress:
@@ -16,16 +25,16 @@ class Progress:
     """Set when the plan is sealed."""
     resumable: bool = False
     longest: int = 0
-    """The characters in its longest batch."""
+    """The characters in its longest batch or result."""
     cursor: int = 0
     """Every batch before this one has succeeded, is in `open`, or has a row as a setback."""
     open: list[int] = field(default_factory=list)
     succeeded: int = 0
     dropped: int = 0
     retried: int = 0
-    counts: dict[str, int | float] = field(default_factory=dict)
+    counts: dict[str, Number] = field(default_factory=dict)
     attempts: int = 0
-    """The attempts that fetch, or `execute`, has used up."""
+    """The attempts that the fetch, `execute` or `finish_run` has used up."""
     crashes: int = 0
     """How often the process has died since the run last made progress."""
     complete: bool = False
@@ -37,6 +46,47 @@ class Progress:
     run_time: timedelta = timedelta(0)
     adopted: bool = False
     """Under `run-on = "all"`: it was another node's slot."""
+
+    # The whole piece of work: the first run, and the retries that took over its batches
+
+    origin: str | None = None
+    """For a retry, the first run's plan."""
+    began: datetime | None = None
+    """For a retry, when the first run started."""
+    succeeded_earlier: int = 0
+    has_results: bool = False
+    collects: bool = False
+    """Its plan was made for a `finish_run`."""
+    gathered: tuple[str, ...] = ()
+    """The attributes of its actors that batches have changed."""
+    holder: Holder | None = Holder.JOB
+    previous: str | None = None
+    """The holder's LastResult when the work began."""
+    result: Kept | None = None
+    masked_result: str | None = None
+    """Its text for display, if it holds a secret."""
+
+    @property
+    def work(self) -> str | None:
+        """The plan that its batches' ids come from."""
+        return self.origin or self.plan
+
+    @property
+    def results_key(self) -> str | None:
+        """Not the plan's own id, as the results outlive that plan if a retry needs them."""
+        return f"{self.work}-results" if self.has_results else None
+
+    @property
+    def lacks_only_finish(self) -> bool:
+        return self.collects and self.succeeded == self.total and not self.complete
+
+    def take_over(self, earlier: "Progress") -> None:
+        """Go on with the work of a run whose plan was stored."""
+        self.origin, self.has_results = earlier.work, earlier.has_results
+        self.succeeded_earlier = earlier.succeeded_earlier + earlier.succeeded
+        self.counts, self.gathered = earlier.counts, earlier.gathered
+        self.collects = earlier.collects
+        self.note_length(earlier.longest)
 
     def copy(self) -> "Progress":
         twin = Progress(*_FIELDS(self))
@@ -115,6 +165,20 @@ class PlannedBatch:
     verdict: Verdict | None = None
     """Set while only its commit is left."""
     commit_attempts: int = 0
+    gain: Gain | None = None
+    """Set with the verdict."""
+    masked: str | None = None
+    """Once it is dropped, its text for display, if it holds a secret."""
+
+    @property
+    def first_id(self) -> str:
+        """Its id before any `retry` narrowed it."""
+        return self.id.partition(".")[0]
+
+    @property
+    def position(self) -> int:
+        """Its index in the first run's plan."""
+        return int(self.first_id.rpartition("-")[2])
 
 
 class Checkpoint(NamedTuple):
@@ -123,6 +187,9 @@ class Checkpoint(NamedTuple):
     progress: Progress
     setbacks: dict[int, PlannedBatch | None]
     """By index: the batch's row, or None if that is to go."""
+    results: dict[int, Kept]
+    """By position."""
     chunk: Chunk | None = None
-    discard: str | None = None
-    """A plan that the run has given up."""
+    discard: tuple[str, ...] = ()
+    """The plans and results that the run has given up."""
+    is_durable: bool = False

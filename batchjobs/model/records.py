@@ -1,16 +1,19 @@
 """What the store keeps of a run. Instants are in UTC."""
 
 import itertools
+import json
 import operator
 import os
 import random
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, tzinfo
 from typing import Any
 
 from batchjobs.model.info import RunInfo, RunState
 from batchjobs.model.plans import Progress
+from batchjobs.model.results import Kept
 
 _serial = itertools.count()
 # Not os.urandom, which lets go of the GIL; nor the shared generator, which a program may seed.
@@ -23,6 +26,14 @@ def new_id() -> str:
     """An id that is unique everywhere. It leads with the time, so that indexes grow at one end."""
     milliseconds, serial = time.time_ns() // 1_000_000, next(_serial) & 0xFFF
     return f"{milliseconds:011x}{serial:03x}{dice.getrandbits(40):010x}"
+
+
+ReadResult = Callable[[str, Kept], Any]
+"""Gives a job's result its declared type."""
+
+
+def as_plain_json(job: str, result: Kept) -> Any:
+    return json.loads(result.text)
 
 
 @dataclass(slots=True, eq=False)
@@ -72,7 +83,22 @@ class RunRecord:
     def local(self, instant: datetime) -> datetime:
         return instant.astimezone(self.zone)
 
-    def info(self) -> RunInfo:
+    def why_not_retriable(self) -> str | None:
+        progress = self.progress
+        if self.state not in (RunState.FAILED, RunState.CANCELLED):
+            return f"its state is {self.state}, and only a failed or cancelled run can be"
+        if self.retried_by is not None:
+            return f"run {self.retried_by} has already retried it. Retry that one if it failed"
+        if progress.succeeded == progress.total and not progress.lacks_only_finish:
+            return "all its batches succeeded"
+        if progress.succeeded and not progress.resumable:
+            return (
+                "its plan could not be stored, so the batches that succeeded would be repeated. "
+                "If that is safe, start a new run"
+            )
+        return None
+
+    def info(self, read_result: ReadResult = as_plain_json) -> RunInfo:
         progress = self.progress
         return RunInfo(
             id=self.id,
@@ -92,11 +118,14 @@ class RunRecord:
             retried_by=self.retried_by,
             paused=self.paused and not self.state.finished,
             resumable=progress.resumable,
+            retriable=self.why_not_retriable() is None,
             total=progress.total,
             succeeded=progress.succeeded,
             dropped=progress.dropped,
             retried=progress.retried,
             counts=dict(progress.counts),
+            result=progress.result and read_result(self.job, progress.result),
+            _shown_result=progress.masked_result and json.loads(progress.masked_result),
         )
 
 

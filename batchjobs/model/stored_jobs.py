@@ -28,6 +28,7 @@ class TriggerRecord:
     """Set on one node's copy of a trigger, which `shared` then is."""
     shared: "TriggerRecord | None" = None
     removed_spec: str | None = None
+    last_result: str | None = None
     unreadable: str | None = None
     """What this node cannot read of its row."""
     _read: tuple[str, Trigger] | None = field(default=None, compare=False, repr=False)
@@ -86,6 +87,8 @@ class JobRecord:
     removed: bool = False
     author: str | None = None
     """The node whose schedule is stored."""
+    last_result: str | None = None
+    """A LastResult as text. A trigger with data has its own."""
     triggers: dict[str, TriggerRecord] = field(default_factory=dict)
     runs: list[RunRecord] = field(default_factory=list)
     """The unfinished ones, oldest first."""

@@ -9,23 +9,26 @@ from typing import Any, NamedTuple
 
 from batchjobs.errors import OperationError, ScheduleError
 from batchjobs.jobs.codec import Codec
-from batchjobs.model import Activity, BatchState, JobRecord, PlannedBatch, Progress, RunRecord
-from batchjobs.model.info import DroppedBatch, JobInfo, RunInfo, RunState, TriggerInfo, job_state
+from batchjobs.jobs.stored_values import dropped_batch
+from batchjobs.model import Activity, JobRecord, RunRecord
+from batchjobs.model.info import DroppedBatch, JobInfo, RunState, TriggerInfo, job_state
+from batchjobs.model.records import ReadResult, as_plain_json
 from batchjobs.model.stored_jobs import TriggerRecord
 from batchjobs.operations.lookup import find_job, find_run
 from batchjobs.settings import normal_key
-from batchjobs.store import Store, catalog, plans, runs
+from batchjobs.store import Store, catalog, outcomes, runs
 
 _ALL = 2**31 - 1
 
 
 class Nearby(NamedTuple):
-    """What only the node that runs them knows of its runs."""
+    """What only a node knows: of the runs that it has in hand, and of the jobs' types."""
 
     actors: Mapping[str, Sequence[Activity]] = {}
     """By job."""
     run_times: Mapping[str, timedelta] = {}
     """By run."""
+    read_result: ReadResult = as_plain_json
 
 
 def run(store: Store, run_id: str) -> RunRecord:
@@ -35,14 +38,13 @@ def run(store: Store, run_id: str) -> RunRecord:
 
 def runs_of(
     store: Store, key: str | None, limit: int | None, state: str | None, before: str | None
-) -> list[RunInfo]:
+) -> list[RunRecord]:
     if state is not None and state not in list(RunState):
         raise OperationError(f"A run's state is one of {', '.join(RunState)}; not {state!r}.")
     with store.read() as tx:
         job = None if key is None else find_job(tx, key, even_removed=True).job
         before = None if before is None else find_run(tx, before).id
-        found = runs.newest(tx, job, RunState(state) if state else None, before, _checked(limit))
-    return [record.info() for record in found]
+        return runs.newest(tx, job, RunState(state) if state else None, before, _checked(limit))
 
 
 def _checked(limit: int | None) -> int:
@@ -54,35 +56,16 @@ def _checked(limit: int | None) -> int:
 def dropped(
     store: Store, of: RunRecord, codec: Codec | None, limit: int | None
 ) -> list[DroppedBatch]:
-    """A batch comes back as its declared type where it can, else as plain JSON values."""
-
-    def value(batch: PlannedBatch) -> Any:
-        if codec is not None:
-            with contextlib.suppress(Exception):
-                return codec.decode_exactly(batch.text, batch.mark)
-        return json.loads(batch.text)
-
-    return [
-        DroppedBatch(
-            batch_id=batch.id,
-            batch=value(batch),
-            attempts=batch.attempts,
-            error=batch.error or "",
-            traceback=batch.traceback,
-        )
-        for batch in itertools.islice(_dropped(store, of.progress), _checked(limit))
-    ]
+    rows = itertools.islice(outcomes.dropped_by(store, of.progress), _checked(limit))
+    return [dropped_batch(row, codec) for row in rows]
 
 
-def _dropped(store: Store, progress: Progress) -> Iterator[PlannedBatch]:
-    start = 0
-    while progress.plan is not None:
-        with store.read() as tx:
-            page = plans.setbacks_from(tx, progress, start)
-        if not page:
-            return
-        yield from (batch for batch in page if batch.state is BatchState.DROPPED)
-        start = page[-1].index + 1
+def results(store: Store, of: RunRecord, codec: Codec | None) -> Iterator[Any]:
+    """Of its whole piece of work, of which the last retry knows most."""
+    while of.retried_by is not None and (of.progress.resumable or of.progress.origin):
+        of = run(store, of.retried_by)
+    found = (kept for _, kept in outcomes.results_of(store, of.progress))
+    return (codec.decode_for_display(*kept) if codec else json.loads(kept.text) for kept in found)
 
 
 def job_name(store: Store, key: str) -> str:
@@ -122,7 +105,7 @@ def _job_info(
         paused=paused,
         cancelled=job.cancelled,
         next_run=None if paused or job.cancelled else next_run(job),
-        last_run=last.info() if last else None,
+        last_run=last.info(nearby.read_result) if last else None,
         elapsed=(last.ended_at or now) - last.started_at if last and last.started_at else None,
         run_time=nearby.run_times.get(last.id, last.progress.run_time) if last else None,
         triggers=list(_triggers(job)),

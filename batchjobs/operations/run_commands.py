@@ -11,9 +11,9 @@ from pydantic import ConfigDict, JsonValue, TypeAdapter, ValidationError
 
 from batchjobs.common.sizes import check_size
 from batchjobs.errors import OperationError
-from batchjobs.model import JobRecord, RunRecord, RunState, TriggerRecord
+from batchjobs.model import JobRecord, Progress, RunRecord, RunState, TriggerRecord
 from batchjobs.operations.lookup import find_job, find_run
-from batchjobs.scheduling import Changes, admission, transitions
+from batchjobs.scheduling import Changes, admission, last_results, transitions
 from batchjobs.store import Store, Transaction, ordering
 from batchjobs.triggers import slots_between
 
@@ -36,7 +36,8 @@ def run_now(
 def retry(tx: Transaction, changes: Changes, run_id: str) -> None:
     """A new run for what the given one dropped or never reached."""
     earlier = find_run(tx, run_id)
-    _check_retriable(earlier)
+    if problem := earlier.why_not_retriable():
+        raise OperationError(f"Run {earlier.id} cannot be retried: {problem}.")
     job = _runnable(tx, earlier.job)
     has_plan = earlier.progress.total is not None
     run = RunRecord(
@@ -53,6 +54,15 @@ def retry(tx: Transaction, changes: Changes, run_id: str) -> None:
     admission.request(changes, job, run)
     if run.state is not RunState.SKIPPED:
         changes.edit(earlier).retried_by = run.id
+        _hand_on(earlier, run.progress)
+
+
+def _hand_on(earlier: RunRecord, progress: Progress) -> None:
+    theirs = earlier.progress
+    progress.holder = None if last_results.stands_aside(earlier) else theirs.holder
+    if theirs.resumable or theirs.origin:
+        progress.take_over(theirs)
+        progress.began, progress.previous = theirs.began or earlier.started_at, theirs.previous
 
 
 def backfill(store: Store, now: datetime, key: str, start: Moment, end: Moment) -> Changes:
@@ -134,21 +144,3 @@ def _runnable(tx: Transaction, key: str) -> JobRecord:
     if job.cancelled:
         raise OperationError(f"{job.key} is cancelled. Resume it first.")
     return job
-
-
-def _check_retriable(run: RunRecord) -> None:
-    progress = run.progress
-    if run.state not in (RunState.FAILED, RunState.CANCELLED):
-        problem = f"its state is {run.state}, and only a failed or cancelled run can be"
-    elif run.retried_by is not None:
-        problem = f"run {run.retried_by} has already retried it. Retry that one if it failed"
-    elif progress.total is not None and progress.succeeded == progress.total:
-        problem = "all its batches succeeded"
-    elif progress.succeeded and not progress.resumable:
-        problem = (
-            "its plan could not be stored, so the batches that succeeded would be repeated. "
-            "If that is safe, start a new run"
-        )
-    else:
-        return
-    raise OperationError(f"Run {run.id} cannot be retried: {problem}.")

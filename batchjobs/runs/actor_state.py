@@ -9,12 +9,12 @@ from typing import Any
 
 from pydantic import BaseModel
 
-_OURS = {"bindings", "settings", "run", "actor_ref", "actor_inbox", "actor_stopped", "actor_urn"}
+OURS = {"bindings", "settings", "run", "actor_ref", "actor_inbox", "actor_stopped", "actor_urn"}
 _MAX_DEPTH = 16
 
 
 def has_own_attributes(actor: Any) -> bool:
-    return not vars(actor).keys() <= _OURS
+    return not vars(actor).keys() <= OURS
 
 
 class ActorState:
@@ -37,13 +37,13 @@ class ActorState:
         """The names of the attributes that were set or altered since."""
         return [name for name, now in self._picture().items() if self._before.get(name, ()) != now]
 
-    def read_at_end(self) -> str:
-        """Those of them that `on_run_end` names."""
-        actor = self._actor
-        read = getattr(getattr(actor.on_run_end, "__code__", None), "co_names", ())
-        return ", ".join(f"self.{n}" for n in self.changed() if n in read and n in vars(actor))
-
     def _picture(self) -> dict[str, Any]:
+        return {name: self._picture_of(value) for name, value in self._attributes().items()}
+
+    def _picture_of(self, value: Any) -> Any:
+        return self._trace(value, _MAX_DEPTH, set(self._shared))
+
+    def _attributes(self) -> dict[str, Any]:
         kind = type(self._actor)
         on_class = {
             name: value
@@ -52,9 +52,9 @@ class ActorState:
             if not name.startswith("__") and self._parts(value) is not None
         }
         return {
-            name: self._trace(value, _MAX_DEPTH, set(self._shared))
+            name: value
             for name, value in (on_class | vars(self._actor)).items()
-            if name not in _OURS
+            if name not in OURS
             and not isinstance(getattr(kind, name, None), functools.cached_property)
         }
 

@@ -5,6 +5,7 @@ import reprlib
 from typing import Any
 
 from batchjobs.model import BatchState, PlannedBatch, Verdict, storable
+from batchjobs.runs import receipts
 from batchjobs.runs.actor_state import has_own_attributes
 from batchjobs.runs.batch_tasks import Committing, Processing
 from batchjobs.runs.fetch import load_chunk
@@ -37,25 +38,30 @@ class BatchLoop:
             lane.answered_by, processing.was_refused = None, False
             while batch.verdict is None or (self._commits and not (yield from self._commit(batch))):
                 end = yield from carry_out(processing)
-                if end is _DONE:
-                    on_actor = self._commits and (yield from self._may_lie_on_actor())
-                    batch.verdict = Verdict.ON_ACTOR if on_actor else _SUCCESS
-                elif end is End.GIVEN_UP:
-                    self._give_up(batch, blocks=not processing.was_refused)
-                else:
+                if end is End.LATER:
                     break
+                on_actor = end is _DONE and self._commits and (yield from self._may_lie_on_actor())
+                batch.verdict = (
+                    Verdict.ON_ACTOR if on_actor else _SUCCESS if end is _DONE else _DROP
+                )
+                if run.has_receipts and (end is not _DONE or processing.was_recovered):
+                    yield from receipts.close(lane, batch)
+                if batch.verdict is _DROP and not processing.was_refused:
+                    self._block(batch)
             else:
                 if batch.verdict is _DROP:
                     yield from self._drop(batch)
                 else:
                     plan.succeed(batch)
+                if batch.gain:
+                    run.add_counts(batch.gain.counts)
                 run.pulse.beat()
                 if not run.must_finish:  # progress that a crash would not undo
                     run.progress.crashes = 2 if run.is_suspect else 0
             lane.batch = None
         # In the same step as the last look at the plan, so that no batch is given back to nobody.
         run.taking -= 1
-        if not plan.remaining:
+        if not plan.remaining and (run.progress.dropped or "finish_run" not in run.job.own_hooks):
             run.note_complete()
 
     def _lacks_batches(self) -> bool:
@@ -76,22 +82,27 @@ class BatchLoop:
         return plan.load_setbacks(row for row in rows if row.index not in in_hand)
 
     def _may_lie_on_actor(self) -> Steps[bool]:
+        if self._run.has_receipts:
+            return False
         if self._run.place is Place.WORKER or Place.NODE not in self._lane.actors:
             return True
         return (yield Inspect(has_own_attributes))  # type: ignore[no-any-return]
 
-    def _give_up(self, batch: PlannedBatch, *, blocks: bool = True) -> None:
-        batch.verdict = Verdict.DROP
-        if blocks and self._run.settings.on_failure == "block":
+    def _block(self, batch: PlannedBatch) -> None:
+        if self._run.settings.on_failure == "block":
             self._run.fail(f"batch {batch.id} used up its attempts: {batch.error}")
 
     def _commit(self, batch: PlannedBatch) -> Steps[bool]:
         """False if it must be processed again first."""
         self._committing.batch, self._committing.actor = batch, self._lane.answered_by
         if (end := (yield from carry_out(self._committing))) is End.GIVEN_UP:
-            self._give_up(batch)
+            if batch.verdict is not _DROP:
+                if self._run.has_receipts:
+                    self._lane.fail_run(f"batch {batch.id} has committed, but {batch.error}")
+                batch.verdict, batch.gain = _DROP, None
+            self._block(batch)
         elif end is End.LATER:
-            batch.verdict = None
+            batch.verdict = batch.gain = None
         return end is not End.LATER
 
     def _drop(self, batch: PlannedBatch) -> Steps[None]:
@@ -99,6 +110,7 @@ class BatchLoop:
         if not batch.text:
             shown = run.redact((yield Inspect(lambda _: _repr(value))))
             batch.text = json.dumps(storable(shown, _LONGEST_SHOWN))
+        batch.masked = run.masked(batch.text)
         self._plan.drop(batch)
         dropped, limit = run.progress.dropped, run.settings.max_dropped
         if limit is not None and dropped >= limit:

@@ -1,13 +1,16 @@
 """The two things that are attempted for a batch: processing it, and committing it."""
 
 import os
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
 from batchjobs.clock import Uptime
 from batchjobs.jobs.codec import NotStorableError
+from batchjobs.jobs.definition import result_codec
 from batchjobs.jobs.result import SUCCESS, WHOLE_BATCH, BatchResult
-from batchjobs.model import BatchState, Failure, PlannedBatch, Verdict, storable
+from batchjobs.jobs.stored_values import stored_result
+from batchjobs.model import BatchState, Failure, Gain, Number, PlannedBatch, Verdict, storable
 from batchjobs.runs.fetch import not_resumable
 from batchjobs.runs.lane import Lane
 from batchjobs.runs.pacing import backoff
@@ -81,10 +84,15 @@ class Processing(_BatchTask):
     """The lane has given its batch back, as `concurrency` was lowered."""
     was_refused = False
     """The job dropped the batch itself."""
+    was_recovered = False
+    """The last word was `batch_recover`'s."""
 
     def __init__(self, lane: Lane, plan: Plan) -> None:
         super().__init__(lane, plan)
         self._call = Call(self.place, "process_batch", self._value)
+        self._first_call = self._call._replace(is_first=not plan.is_inherited)
+        self._counts: Mapping[str, Number] = {}
+        """Of an attempt that did not succeed. They take effect when it is on record."""
 
     def used(self) -> int:
         return self.batch.attempts
@@ -111,27 +119,45 @@ class Processing(_BatchTask):
     def keep(self, failed: int | None = None) -> None:
         as_failed = {"attempts": failed, "error": _DIED} if failed else {}
         self._plan.set_back(self.batch, BatchState.IN_PLACE, **as_failed)
+        self._record_counts()
+
+    def _record_counts(self) -> None:
+        self.run.add_counts(self._counts)
+        self._counts = {}
 
     def attempt(self) -> Steps[Attempt]:
-        reply = yield from self.lane.call(self._call)
+        reply = yield from self.lane.call(self._call if self.batch.state else self._first_call)
+        self.was_recovered = False
         if self.run.settings.batch_interval:
             self._processed_at = self.run.clock.uptime()
-        if (outcome := reply.outcome) is None:
-            return None if reply.saw_stop else SUCCESS, None
+        if (outcome := reply.outcome) is None and reply.saw_stop:
+            return None, None
+        if outcome is None or outcome is SUCCESS:
+            if reply.counts or reply.result:
+                self.batch.gain = Gain(reply.result, reply.counts)
+            return SUCCESS, None
         if failure := self._failure_in(reply):
             return (yield from self._recover(failure)), failure
-        return self._checked(outcome, "process_batch", SUCCESS), None
+        return self._noted(self._checked(outcome, "process_batch", SUCCESS), reply), None
+
+    def _noted(self, result: BatchResult, reply: Reply) -> BatchResult:
+        if result.succeeded:
+            self.batch.gain = Gain(reply.result, reply.counts)
+        else:
+            self._counts = reply.counts
+        return result
 
     def _recover(self, failure: Failure) -> Steps[BatchResult]:
         if "batch_recover" not in self.run.job.own_hooks:
             return RETRY
         call = Call(self.place, "batch_recover", lambda: (*self._value(), failure.error))
-        outcome = (yield from self.lane.call(call)).outcome
+        reply = yield from self.lane.call(call)
+        outcome, self.was_recovered = reply.outcome, True
         if isinstance(outcome, Failure) and outcome.error is not failure.error:
             yield self.lane.report(outcome, "taken as retry()")
         if outcome is None or isinstance(outcome, Failure):
-            return RETRY
-        return self._checked(outcome, "batch_recover", BatchResult.drop())
+            return self._noted(RETRY, reply)
+        return self._noted(self._checked(outcome, "batch_recover", BatchResult.drop()), reply)
 
     def _checked(self, outcome: Any, hook: str, instead: BatchResult) -> BatchResult:
         if isinstance(outcome, BatchResult):
@@ -152,11 +178,14 @@ class Processing(_BatchTask):
         in_place = run.settings.on_failure == "block"
         if again:
             self._retry(result.after, BatchState.IN_PLACE if in_place else BatchState.WAITING)
+            self._record_counts()
+        else:
+            batch.gain, self._counts = Gain(None, self._counts), {}
         return in_place
 
     def _narrow(self, part: Any) -> Steps[None]:
         batch, plan, progress = self.batch, self._plan, self.run.progress
-        new_id = f"{batch.id.partition('.')[0]}.{os.urandom(4).hex()}"
+        new_id = f"{batch.first_id}.{os.urandom(4).hex()}"
         try:
             batch.text, batch.mark = yield Inspect(lambda _: self._codec.encode(part))
         except NotStorableError as error:
@@ -195,9 +224,8 @@ class Committing(_BatchTask):
 
     def attempt(self) -> Steps[Attempt]:
         batch = self.batch
-        result = BatchResult.drop(batch.error) if batch.verdict is Verdict.DROP else SUCCESS
         reply = yield from self.lane.call(
-            Call(self.place, "commit_batch", lambda: (*self._value(), result))
+            Call(self.place, "commit_batch", lambda: (*self._value(), self._result()))
         )
         if failure := self._failure_in(reply):
             return RETRY, failure
@@ -205,7 +233,18 @@ class Committing(_BatchTask):
             return None, None
         # The executor may have made the call again, on an actor that knew nothing of the batch.
         is_in_vain = batch.verdict is Verdict.ON_ACTOR and self.lane.answered_by is not self.actor
-        return RETRY if is_in_vain else SUCCESS, None
+        if is_in_vain:
+            return RETRY, None
+        batch.gain = (batch.gain or Gain()).plus(reply.counts)
+        return SUCCESS, None
+
+    def _result(self) -> BatchResult:
+        if (batch := self.batch).verdict is Verdict.DROP:
+            return BatchResult.drop(batch.error)
+        if not (batch.gain and batch.gain.result):
+            return SUCCESS
+        codec = result_codec(self.run.job.source, of_run=False)
+        return BatchResult.success(stored_result(codec, batch.gain.result, "the batch's result"))
 
     def set_back(self, result: BatchResult, failure: Failure | None, again: bool) -> Steps[bool]:
         batch = self.batch

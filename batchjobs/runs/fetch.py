@@ -1,5 +1,6 @@
 """Makes a run's plan: the one to resume, an earlier run's rest, or a new one from the fetch."""
 
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
@@ -7,7 +8,8 @@ from batchjobs.errors import BatchJobsError, UnsendableError
 from batchjobs.jobs.codec import Codec, NotStorableError, detached
 from batchjobs.jobs.reader import NotBatchesError, Reader
 from batchjobs.jobs.result import SUCCESS
-from batchjobs.model import BatchState, Chunk, Failure, new_id
+from batchjobs.model import BatchState, Chunk, Failure, Number, Progress, new_id
+from batchjobs.model.results import summed
 from batchjobs.runs.actor_state import ActorState
 from batchjobs.runs.lane import Lane
 from batchjobs.runs.plan import Plan
@@ -31,6 +33,10 @@ class Spool:
         self.in_memory: list[Any] = []
         """Every batch from the first that JSON cannot carry."""
         self.why_in_memory: str | None = None
+        self.counts: Mapping[str, Number] = {}
+        """What the fetch has counted. It takes effect with the plan."""
+        self.earlier: Progress | None = None
+        """Of the run whose leftovers these are."""
         self._codec = codec
         self._characters = self._written = 0
 
@@ -74,7 +80,7 @@ def open_plan(lane: Lane) -> Steps[Plan]:
     else:
         if progress.total is not None:
             progress.cursor = progress.succeeded = progress.dropped = 0
-            progress.total, progress.open, progress.counts = None, [], {}
+            progress.total, progress.open, progress.counts, progress.gathered = None, [], {}, ()
         plan = (yield from _take_leftovers(lane)) or (yield from _Fetch(lane, Place.NODE).plan())
     run.must_finish = not progress.resumable or run.recover != "resume"
     return plan
@@ -107,17 +113,24 @@ def _resume(lane: Lane) -> Steps[Plan]:
     return plan
 
 
+def retried_plan(lane: Lane) -> Steps[Progress | None]:
+    """Of the run that this one retries, if that stored its plan."""
+    if (run_id := lane.run.record.retry_of) is None:
+        return None
+    earlier = yield from lane.use_store(lambda ledger: ledger.progress_of(run_id))
+    return earlier if earlier.resumable else None
+
+
 def _take_leftovers(lane: Lane) -> Steps[Plan | None]:
-    if (earlier := lane.run.record.retry_of) is None:
+    if (earlier := (yield from retried_plan(lane))) is None:
         return None
     spool, start = Spool(lane.run.job.codec), 0
+    spool.earlier = earlier
     while page := (yield from lane.use_store(lambda s: s.leftovers(earlier, start))):  # noqa: B023
         for batch in page:
             if spool.add_text(batch.text, batch.mark, batch.id):
                 yield from _write(lane, spool)
         start = page[-1].index + 1
-    if page is None:
-        return None
     plan = yield from _seal(lane, spool, [])
     plan.is_inherited = True
     return plan
@@ -138,7 +151,8 @@ class _Fetch(WholeRunTask):
         return self.run.settings.fetch_retry_delay
 
     def attempt(self) -> Steps[Attempt]:
-        run, counts, spool = self.run, self.run.progress.counts, Spool(self.run.job.codec)
+        run, spool = self.run, Spool(self.run.job.codec)
+        yield from self.lane.start_actor(Place.NODE)
         if (actor := self.lane.actors.get(Place.NODE)) is not self._pictured:
             self._pictured, self._state = actor, (yield Inspect(ActorState))
 
@@ -149,16 +163,13 @@ class _Fetch(WholeRunTask):
         self._spool, reader = spool, Reader(take)
         run.must_finish = True  # a fetch that is cut short would be repeated
         try:
-            result, failure = yield from self._read(reader)
+            return (yield from self._read(reader))
         except Halt:
             if self.lane.actors.get(Place.NODE) is actor:
                 yield from self.lane.call(Call(Place.NODE, self.hook, instead=reader.close))
             raise
         finally:
             run.must_finish = run.recover != "resume"
-        if failure is not None:
-            run.progress.counts = counts  # what it counted is discarded with its batches
-        return result, failure
 
     def _read(self, reader: Reader) -> Steps[Attempt]:
         lane, clock, spent = self.lane, self.run.clock, timedelta(0)
@@ -172,11 +183,14 @@ class _Fetch(WholeRunTask):
                 return RETRY, outcome
             if reply.saw_stop:  # it may have returned early
                 raise Halt
+            self._spool.counts = summed(self._spool.counts, reply.counts)
             self._check_size()
             if reader.is_done:
                 return SUCCESS, None
             yield from _write(lane, self._spool)
             yield from lane.proceed()
+            if lane.actors.get(Place.NODE) is not self._pictured:
+                return None, None  # a message has stopped it, and closed what the fetch reads
 
     def _check_size(self) -> None:
         """A fetch that never ends would fill the disk, and so stop every job."""
@@ -192,15 +206,31 @@ def _write(
 ) -> Steps[None]:
     progress, chunk = lane.run.progress, spool.take_chunk()
     if chunk.texts or is_last:
-        earlier = progress.plan if progress.plan != spool.id else None
+        given_up = _begin(lane.run, spool) if progress.plan != spool.id else ()
         total = spool.chunk.first + len(spool.in_memory) if is_last else None
         progress.plan, progress.total, progress.resumable = spool.id, total, resumable
         progress.note_length(max(map(len, chunk.texts), default=0))
-        yield from lane.save(chunk=chunk if chunk.texts else None, discard=earlier)
+        if is_last:
+            progress.attempts = 0
+            lane.run.add_counts(spool.counts)
+        yield from lane.save(chunk=chunk if chunk.texts else None, discard=given_up)
+
+
+def _begin(run: Run, spool: Spool) -> tuple[str, ...]:
+    """Make it the run's work. Returns what that replaces."""
+    progress = run.progress
+    old_plan, old_results = progress.plan, progress.results_key
+    if spool.earlier is not None:
+        progress.take_over(spool.earlier)
+    else:
+        progress.has_results, progress.collects = False, "finish_run" in run.job.own_hooks
+    return tuple(filter(None, (old_plan, None if progress.origin else old_results)))
 
 
 def _seal(lane: Lane, spool: Spool, state_left: list[str]) -> Steps[Plan]:
     run, last, why = lane.run, spool.chunk, _why_not_resumable(spool, state_left)
+    if why is not None and run.has_receipts:
+        lane.fail_run(f"batch_transaction needs a run that can resume, but {why}")
     if why is not None and run.recover == "resume":
         if "recover" in run.settings.model_fields_set:
             lane.fail_run(f'recover is "resume", but the run could not resume: {why}')

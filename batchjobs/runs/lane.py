@@ -32,11 +32,11 @@ class Lane:
         """For each that has started, a token that lasts as long as it does."""
         self.answered_by: object = None
         """The token of the actor that the last call returned from."""
-        self.can_start_actors = True
+        self.has_failed_to_start = False
         self.batch: PlannedBatch | None = None
         self.attempt = 1
         self.is_held = self.is_pacing = False
-        self.is_closing = False
+        self.is_closing = self.is_last = False
 
     @property
     def batch_id(self) -> str:
@@ -60,32 +60,45 @@ class Lane:
     # Hooks
 
     def start_actor(self, place: Place) -> Steps[None]:
-        if place not in self.actors:
+        for _ in range(_MAX_LOSSES):
+            if place in self.actors:
+                return
             reply = yield from self.call(Call(place, "on_start"))
             if isinstance(failure := reply.outcome, Failure):
-                self.can_start_actors = False
+                self.has_failed_to_start = True
                 yield self.report(failure, "the run fails")
                 self.fail_run(f"{failure.hook} failed: {failure.summary}", failure.traceback)
+            self.run.add_counts(reply.counts)
+        if place not in self.actors:
+            self.has_failed_to_start = True
+            self.fail_run("each of its actors was stopped as soon as it had started")
 
     def call(self, call: Call) -> Steps[Reply]:
-        """A call that the executor loses is made again, on a new actor and at no cost."""
+        """A call that the executor loses is made again, on a new actor and at no cost.
+
+        What it counted is left to the caller, to add together with what came of it.
+        """
         run, losses, is_start = self.run, 0, call.hook == "on_start"
         while True:
             if call.place not in self.actors and not is_start:
                 yield from self.start_actor(call.place)
             reply: Reply = yield call
-            if reply.counts:
-                run.add_counts(reply.counts)
+            if reply.changed:
+                run.note_changed(reply.changed)
             if reply.lost:
                 self._lose(reply)
             if not isinstance(reply.outcome, Failure):
                 if is_start:
                     self.actors[call.place] = object()
+                    run.has_had_actor |= call.place is Place.NODE
                 self.answered_by = self.actors.get(call.place)
-                if self.has_mail and call.instead is None:
+                if self.has_mail and self._may_answer_after(call):
                     yield from self._answer_mail()
                 return reply
             error = reply.outcome.error
+            if reply.misuse and not (reply.partial_reads or self.is_closing):
+                yield self.report(reply.outcome, "the run fails")
+                self.fail_run(reply.misuse, reply.outcome.traceback)
             if isinstance(error, errors.UnsendableError):
                 self.fail_run(run.redact(str(error)))
             if not isinstance(error, errors.UnreachableError) or call.hook == "on_stop":
@@ -97,7 +110,14 @@ class Lane:
             if losses >= max(_MAX_LOSSES, run.settings.retries + 1 if is_start else 0):
                 why = f"{losses} workers in a row were lost during it; the last was {error}"
                 return Reply(Failure.of(call.hook, errors.WorkerDiedError(why), str))
+            call = call._replace(is_first=False)
             yield from self.proceed()
+
+    def _may_answer_after(self, call: Call) -> bool:
+        """A message may stop the actor, which must not part a batch from its commit."""
+        if call.hook in ("process_batch", "batch_recover"):
+            return "commit_batch" not in self.run.job.own_hooks
+        return call.instead is None and call.hook != "on_stop"
 
     def _lose(self, reply: Reply) -> None:
         for place in reply.lost:
@@ -110,7 +130,7 @@ class Lane:
         self.has_mail = False
         if Place.NODE in self.actors:
             reply: Reply = yield Call(Place.NODE, MAIL)
-            self.run.add_counts(reply.counts or {})
+            self.run.add_counts(reply.counts)
             if isinstance(reply.outcome, Failure):
                 yield self.report(reply.outcome, "its actor is replaced")
             if reply.lost:
@@ -200,7 +220,7 @@ class Lane:
         self,
         is_needed: Callable[[], bool] = lambda: True,
         chunk: Chunk | None = None,
-        discard: str | None = None,
+        discard: tuple[str, ...] = (),
     ) -> Steps[None]:
         return self.in_turn(is_needed, lambda: self.write(chunk, discard))
 
@@ -208,11 +228,11 @@ class Lane:
         journal, version = self.run.journal, self.run.journal.version
         return self.save(lambda: not journal.has_written(version))
 
-    def write(self, chunk: Chunk | None = None, discard: str | None = None) -> Steps[None]:
+    def write(self, chunk: Chunk | None = None, discard: tuple[str, ...] = ()) -> Steps[None]:
         """Only `in_turn`."""
         run = self.run
         version, checkpoint = run.journal.version, run.checkpoint(chunk, discard)
         if not (yield from self.use_store(lambda ledger: ledger.write(checkpoint))):
             run.request_stop(LEASE_LOST)
             raise Halt
-        run.journal.note_written(version, checkpoint.setbacks)
+        run.journal.note_written(version, checkpoint)

@@ -1,21 +1,28 @@
 """A lane from start to end: start its actor, work, conclude the run, stop the actor."""
 
-import dataclasses
 
-from batchjobs.jobs.result import SUCCESS, BatchResult
+from batchjobs.jobs.stored_values import read_results
 from batchjobs.model import Failure, RunInfo, RunState, Stop
-from batchjobs.runs.actor_state import ActorState
+from batchjobs.runs import receipts
 from batchjobs.runs.batch_loop import BatchLoop
 from batchjobs.runs.fetch import open_plan
 from batchjobs.runs.lane import Lane
-from batchjobs.runs.retrying import RETRY, Attempt, WholeRunTask
 from batchjobs.runs.run import Run
-from batchjobs.runs.steps import Advice, Call, Dismiss, Halt, Inspect, Place, Steps
+from batchjobs.runs.steps import (
+    LAST_LOOK,
+    READERS,
+    Call,
+    Dismiss,
+    Halt,
+    Place,
+    Steps,
+)
+from batchjobs.runs.whole_work import execute, finish, partial_tally
 
 
 def life_of(lane: Lane) -> Steps[None]:
     """Nothing leaves it: an error of our own fails this run, and no more."""
-    for part in (_work, _record, _close):
+    for part in (_work, _record, _leave, _finish, _close):
         try:
             yield from part(lane)
         except Halt:
@@ -27,53 +34,63 @@ def life_of(lane: Lane) -> Steps[None]:
 
 
 def final_info(run: Run) -> RunInfo:
-    state, reason, traceback = run.conclude()
-    ended_at = run.clock.now() if state.finished else None
-    ending = {"reason": reason and str(reason), "traceback": traceback, "ended_at": ended_at}
-    return dataclasses.replace(run.record.info(), state=state, **ending)  # type: ignore[arg-type]
+    outcome, record = run.conclude(), run.record.copy()
+    record.state, record.reason, record.traceback = outcome
+    record.ended_at = run.clock.now() if record.state.finished else None
+    return record.info(read_results(lambda _: run.job))
 
 
 def _work(lane: Lane) -> Steps[None]:
     run = lane.run
     if run.must_end or run.progress.complete:
         return
+    if run.has_receipts:
+        receipts.refuse_new_ids(lane)
     if run.place is Place.NODE:
         yield from lane.start_actor(Place.NODE)
     if not run.job.has_batches:
-        yield from _execute(lane)
+        yield from execute(lane)
         return
-    came_late = run.plan is not None or run.progress.succeeded + run.progress.dropped > 0
-    run.plan = run.plan or (yield from open_plan(lane))
-    is_watched = run.place is Place.NODE and "on_run_end" in run.job.own_hooks
-    state = (yield Inspect(ActorState)) if is_watched and Place.NODE in lane.actors else None
-    first_actor = lane.actors.get(Place.NODE)
+    if run.plan is None:
+        plan = yield from open_plan(lane)
+        if run.has_receipts and plan.remaining:
+            yield from receipts.prepare(lane)
+        run.plan = plan
     yield from BatchLoop(lane, run.plan).steps()
-    if state is not None and (names := (yield Inspect(lambda _: state.read_at_end()))):
-        yield Advice(
-            "gathering",
-            f"{run.record.key}: on_run_end reads {names}, which batches change. After a restart or "
-            "a timeout, or with concurrency, it sees only some batches' part. Save each batch's "
-            "result as you go, or use self.run.count.",
-        )
-        if came_late or lane.actors.get(Place.NODE) is not first_actor:
-            run.remark(f"on_run_end saw only some batches' part of {names}", None)
 
 
 def _record(lane: Lane) -> Steps[None]:
-    lane.batch, journal = None, lane.run.journal
-    if not journal.has_written(journal.version):
+    run, lane.batch = lane.run, None
+    if run.plan and run.place in lane.actors and not run.job.own_hooks.isdisjoint(READERS):
+        yield from lane.call(Call(run.place, LAST_LOOK))
+    if not run.journal.has_written(run.journal.version):
+        yield from lane.flush()
+
+
+def _leave(lane: Lane) -> Steps[None]:
+    lane.is_closing = True
+    if Place.WORKER in lane.actors:
+        yield from _closing_hook(lane, Call(Place.WORKER, "on_stop"))
+        yield Dismiss(Place.WORKER)
+
+
+def _finish(lane: Lane) -> Steps[None]:
+    """It falls to the last lane, as by then every batch is on record."""
+    run, progress = lane.run, lane.run.progress
+    run.lanes -= 1
+    lane.is_last = not run.lanes
+    if lane.is_last and run.plan and progress.succeeded == progress.total and not progress.complete:
+        lane.is_closing = False
+        yield from finish(lane)
         yield from lane.flush()
 
 
 def _close(lane: Lane) -> Steps[None]:
-    """The last lane to finish its work concludes the run."""
     run, lane.is_closing = lane.run, True
-    if Place.WORKER in lane.actors:
-        yield from _closing_hook(lane, Call(Place.WORKER, "on_stop"))
-        yield Dismiss(Place.WORKER)
-    run.lanes -= 1
-    hears_of_end = "on_run_end" in run.job.own_hooks and lane.can_start_actors
-    if not run.lanes and run.conclude().state.finished and hears_of_end:
+    can_hear = "on_run_end" in run.job.own_hooks and (
+        run.has_had_actor or not lane.has_failed_to_start
+    )
+    if lane.is_last and run.conclude().state.finished and can_hear:
         info = final_info(run)
         yield from _closing_hook(lane, Call(Place.NODE, "on_run_end", lambda: (info,)))
     if Place.NODE in lane.actors and "on_stop" in run.job.own_hooks:
@@ -81,35 +98,10 @@ def _close(lane: Lane) -> Steps[None]:
 
 
 def _closing_hook(lane: Lane, call: Call) -> Steps[None]:
-    if isinstance(failure := (yield from lane.call(call)).outcome, Failure):
+    reply = yield from lane.call(call)
+    lane.run.add_counts(reply.counts)
+    if reply.partial_reads:
+        lane.run.overrule(partial_tally(call.hook, [*reply.partial_reads]))
+    elif isinstance(failure := reply.outcome, Failure):
         yield lane.report(failure, "the run's state stands")
         lane.run.remark(f"{failure.hook} failed: {failure.summary}", failure.traceback)
-
-
-def _execute(lane: Lane) -> Steps[None]:
-    """The work of a job without batches."""
-    run, earlier = lane.run, lane.run.record.retry_of
-    has_batches = run.progress.total is not None and run.progress.resumable
-    if has_batches or (earlier and (yield from lane.use_store(lambda s: s.leftovers(earlier, 0)))):
-        lane.fail_run(
-            "it has batches left, but the job no longer processes batches. The plan is kept: "
-            "deploy a job that does, then retry the run."
-        )
-    yield from _Execute(lane, run.place).perform()
-    run.note_complete()
-
-
-class _Execute(WholeRunTask):
-    hook = "execute"
-
-    def attempt(self) -> Steps[Attempt]:
-        reply = yield from self.lane.call(Call(self.place, self.hook))
-        if isinstance(outcome := reply.outcome, Failure):
-            return RETRY, outcome
-        if not isinstance(outcome, BatchResult):
-            return None if reply.saw_stop else SUCCESS, None
-        if not outcome.succeeded:
-            self.lane.fail_run(
-                f"only a batch can return BatchResult.{outcome.kind}(). To be retried, raise."
-            )
-        return outcome, None

@@ -1,5 +1,6 @@
 """A sealed plan: hands out batches in order, and notes what became of each."""
 
+import itertools
 import time
 from collections import deque
 from collections.abc import Iterable
@@ -7,7 +8,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from batchjobs.model import BatchState, Chunk, PlannedBatch, Progress
+from batchjobs.model import BatchState, Checkpoint, Chunk, Kept, PlannedBatch, Progress
 
 
 class Journal:
@@ -21,6 +22,8 @@ class Journal:
         """Rises with each change that must be written."""
         self.setbacks: dict[int, PlannedBatch | None] = {}
         """The new row of each batch, or None where its row is to go."""
+        self.results: dict[int, Kept] = {}
+        """By position."""
         self._written = 0
         # Real time, under any clock: it bounds the real work that a crash repeats.
         self._written_at = time.monotonic()
@@ -34,11 +37,15 @@ class Journal:
             and time.monotonic() - self._written_at >= interval.total_seconds()
         )
 
-    def note_written(self, version: int, setbacks: dict[int, PlannedBatch | None]) -> None:
+    def note_written(self, version: int, checkpoint: Checkpoint) -> None:
         self._written, self._written_at = version, time.monotonic()
-        for index, row in setbacks.items():
+        for index, row in checkpoint.setbacks.items():
             if self.setbacks[index] is row:
                 del self.setbacks[index]
+        if checkpoint.results:
+            self.results = dict(
+                itertools.islice(self.results.items(), len(checkpoint.results), None)
+            )
 
 
 class Plan:
@@ -151,6 +158,10 @@ class Plan:
         else:
             self._journal.setbacks[batch.index] = None
             self._retrying.discard(batch.index)
+        if batch.gain and (result := batch.gain.result):
+            self._journal.results[batch.position] = result
+            self._progress.has_results = True
+            self._progress.note_length(len(result.text))
         self._progress.succeeded += 1
         self._journal.version += 1
         self.suspects.discard(batch.index)

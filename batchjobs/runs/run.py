@@ -1,17 +1,19 @@
 """What a run's lanes share, and the orders that change it."""
 
+import json
 import math
 from collections.abc import Callable, Mapping
 from datetime import timedelta
 
 from batchjobs.clock import Clock
-from batchjobs.jobs.context import added
 from batchjobs.jobs.definition import JobDefinition
 from batchjobs.model import LEASE_LOST, SHUTDOWN, Checkpoint, Chunk, RunRecord, RunState, Stop
+from batchjobs.model.results import Number, added
 from batchjobs.runs.pacing import Pulse, RateLimiter, Sleeper, Stopwatch
 from batchjobs.runs.plan import Journal, Plan
 from batchjobs.runs.steps import Place
 from batchjobs.settings import JobSettings
+from batchjobs.settings.masking import masked
 
 _SUCCESS = Stop(RunState.SUCCEEDED, None)
 _MOST_COUNTS = 10_000
@@ -28,6 +30,7 @@ class Run:
         clock: Clock,
         obstacle: Callable[[], str | None],
         redact: Callable[[str], str],
+        is_gated: bool = False,
     ) -> None:
         self.record, self.progress = record, record.progress
         self.job, self.settings, self.clock, self.redact = job, settings, clock, redact
@@ -35,6 +38,12 @@ class Run:
         """Why the node lets no attempt start just now, such as an overdue lease."""
         self.recover = settings.recover  # like the place, fixed for the run
         self.place = Place.NODE if settings.executor == "thread" else Place.WORKER
+        self.is_gated = is_gated and settings.run_on == "one"
+        self.has_receipts = "batch_transaction" in job.own_hooks
+        self.has_had_actor = False
+        """Whether one has started on this node."""
+        self.holders: dict[str, object] = {}
+        """Of the gathered attributes, those whose every change is on one object, with that."""
         self.journal = Journal()
         self.stopwatch = Stopwatch(clock, record.progress.run_time)
         self.pulse = Pulse()
@@ -100,7 +109,9 @@ class Run:
 
     # Progress
 
-    def add_counts(self, counts: Mapping[str, float]) -> None:
+    def add_counts(self, counts: Mapping[str, Number]) -> None:
+        if not counts:
+            return
         totals = dict(self.progress.counts)
         for name, n in counts.items():
             masked = name if name in totals else self.redact(name)
@@ -112,10 +123,27 @@ class Run:
         else:
             self.progress.counts = totals
 
-    def checkpoint(self, chunk: Chunk | None = None, discard: str | None = None) -> Checkpoint:
+    def note_changed(self, changed: Mapping[str, object]) -> None:
+        for name, holder in changed.items():
+            if name not in self.progress.gathered:
+                self.progress.gathered += (name,)
+                self.holders[name] = holder
+            elif self.holders.get(name) is not holder:
+                self.holders.pop(name, None)
+
+    def masked(self, text: str) -> str | None:
+        """JSON without its secrets, if it has any. They may be unknown when it is shown."""
+        value = json.loads(text)
+        shown = json.dumps(masked(value, self.redact))
+        return None if shown == json.dumps(value) else shown
+
+    def checkpoint(self, chunk: Chunk | None = None, discard: tuple[str, ...] = ()) -> Checkpoint:
         if self.outcome is None:
             self.progress.run_time = self.stopwatch.read()
-        return Checkpoint(self.progress.copy(), dict(self.journal.setbacks), chunk, discard)
+        setbacks, results = dict(self.journal.setbacks), dict(self.journal.results)
+        # A plan that a power cut forgot would be fetched again, with ids that have no receipts.
+        is_durable = self.has_receipts and self.plan is None
+        return Checkpoint(self.progress.copy(), setbacks, results, chunk, discard, is_durable)
 
     def note_complete(self) -> None:
         self.progress.complete = True
@@ -128,6 +156,14 @@ class Run:
         """Say what went wrong after the work was done, which stays done."""
         self._remark = self._remark or (reason, traceback)
 
+    def overrule(self, reason: str) -> None:
+        """Fail a run that was concluded, as its closing hook went wrong in a way that counts."""
+        state, earlier, traceback = self.conclude()
+        if state is RunState.SUCCEEDED:
+            self.outcome = Stop(RunState.FAILED, reason)
+        elif state is RunState.FAILED:
+            self.outcome = Stop(state, f"{earlier}. Also, {reason}", traceback)
+
     def conclude(self) -> Stop:
         """Fix how the run ends."""
         if self.outcome is None:
@@ -139,6 +175,9 @@ class Run:
 
     def _verdict(self) -> Stop:
         stop, progress = self.stop, self.progress
+        has_finished = progress.collects and progress.complete and not progress.dropped
+        if stop is not None and stop.state is RunState.CANCELLED and has_finished:
+            return _SUCCESS  # it came too late, and no retry could deliver the result
         if stop is not None and (stop is not SHUTDOWN or not progress.complete):
             if stop is SHUTDOWN and self.recover == "no":
                 return Stop(RunState.FAILED, 'a shutdown stopped it, and recover is "no"')

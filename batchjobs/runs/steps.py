@@ -1,12 +1,21 @@
 """What a lane asks its driver to do, and what it hears back."""
 
-from collections.abc import Callable, Generator, Mapping, Sequence
-from dataclasses import dataclass
-from enum import Enum, auto
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, StrEnum, auto
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from batchjobs.clock import Uptime
-from batchjobs.model import BatchState, Checkpoint, Chunk, Failure, PlannedBatch
+from batchjobs.model import (
+    BatchState,
+    Checkpoint,
+    Chunk,
+    Failure,
+    Kept,
+    Number,
+    PlannedBatch,
+    Progress,
+)
 
 T = TypeVar("T")
 
@@ -20,6 +29,20 @@ class Place(Enum):
     __hash__ = object.__hash__  # Enum's own is slow, and each call looks one up
 
 
+class ReceiptCall(StrEnum):
+    """What is asked of an actor with a `batch_transaction`, beside `process_batch`."""
+
+    PREPARE = "preparing receipts"
+    TIDY = "deleting old receipts"
+    CLOSE = "closing a receipt"
+
+
+READERS = frozenset({"finish_run", "on_run_end"})
+"""The hooks that speak for all the batches."""
+LAST_LOOK = "looking at its attributes"
+"""Asks for nothing but `Reply.changed`, with no attribute passed over for its size."""
+
+
 class Call(NamedTuple):
     """Call a hook, and send a Reply. `on_start` makes the actor first."""
 
@@ -31,14 +54,23 @@ class Call(NamedTuple):
     """A piece of the hook's work, to call with the actor in place of the hook."""
     spent: Uptime | None = None
     """How long the earlier pieces took."""
+    is_first: bool = False
+    """No attempt at this batch can have been made before, so it has no receipt to look for."""
 
 
 @dataclass(slots=True)
 class Reply:
     outcome: Any
     """What the hook returned, or a Failure."""
-    counts: Mapping[str, float] | None = None
+    counts: dict[str, Number] = field(default_factory=dict)
     saw_stop: bool = False
+    result: Kept | None = None
+    changed: Mapping[str, object] | None = None
+    """The attributes that batches have newly changed, each with what holds the change."""
+    misuse: str | None = None
+    """What the job did that no other attempt would mend."""
+    partial_reads: Sequence[str] = ()
+    """The attributes that it read, though they hold only some batches' part."""
     lost: Sequence[Place] = ()
     """The actors that are gone."""
 
@@ -62,8 +94,16 @@ class Ledger(Protocol):
     def setbacks(self, plan: str, state: BatchState, limit: int) -> Sequence[PlannedBatch]:
         """Those that are due first."""
 
-    def leftovers(self, run_id: str, start: int) -> Sequence[PlannedBatch] | None:
-        """The next of what an earlier run dropped or never reached; None if it has no plan."""
+    def progress_of(self, run_id: str) -> Progress: ...
+
+    def leftovers(self, earlier: Progress, start: int) -> Sequence[PlannedBatch]:
+        """The next of what an earlier run dropped or never reached."""
+
+    def results(self, progress: Progress) -> Iterator[tuple[int, Kept]]: ...
+    def dropped(self, progress: Progress) -> Iterator[PlannedBatch]: ...
+
+    def unsettled_work(self) -> set[str]:
+        """The `work` of the job's runs that are unfinished or can be retried."""
 
 
 class UseStore(NamedTuple):

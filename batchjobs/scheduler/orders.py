@@ -124,6 +124,7 @@ class RunHandle:
         return info
 
     def _outcome(self) -> RunInfo | None:
-        closed = self._orders.node.closed.is_set()
-        info = queries.run(self._orders.node.store, self.id).info()
+        node = self._orders.node
+        closed = node.closed.is_set()
+        info = queries.run(node.store, self.id).info(node.read_result)
         return info if info.state.finished or closed else None

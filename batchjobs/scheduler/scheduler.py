@@ -4,11 +4,11 @@ import asyncio
 import dataclasses
 import functools
 import signal
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from batchjobs.errors import OperationError
-from batchjobs.jobs.definition import Job, define_all
+from batchjobs.jobs.definition import Job, define_all, result_codec
 from batchjobs.jobs.result import Delay, as_delay
 from batchjobs.model import DroppedBatch, EventKind, Health, JobInfo, RunInfo, RunState
 from batchjobs.model.info import Activity, JobSummary, NodeInfo
@@ -198,7 +198,9 @@ class Scheduler:
             run = find_run(tx, run_id)
             job = catalog.load(tx, [run.job]).get(run.job)
         redact = redactor(job, self._registry(), self._node.snapshot, run)
-        return [dataclasses.replace(d, batch=masked(as_json(d.batch), redact)) for d in dropped]
+        shown = [masked(as_json(each)["batch"], redact) for each in dropped]
+        pairs = zip(dropped, shown, strict=True)
+        return [dataclasses.replace(each, batch=batch, _shown_batch=None) for each, batch in pairs]
 
     def _pause_all(self, paused: bool, event: EventKind) -> None:
         node = self._orders.open_node
@@ -267,10 +269,19 @@ class Scheduler:
     ) -> list[RunInfo]:
         """The history of one job or of all, newest first. `before` is a run's id, for paging."""
         name = None if key is None else key_of(key)
-        return queries.runs_of(self._node.store, name, limit, state, before)
+        found = queries.runs_of(self._node.store, name, limit, state, before)
+        return [record.info(self._node.read_result) for record in found]
 
     def run(self, run_id: str) -> RunInfo:
-        return queries.run(self._node.store, run_id).info()
+        return queries.run(self._node.store, run_id).info(self._node.read_result)
+
+    def results(self, run_id: str) -> Iterator[Any]:
+        """The values of its batches in plan order, over the first run and all its retries."""
+        node = self._node
+        run = queries.run(node.store, run_id)
+        definition = node.definitions.get(run.job)
+        codec = result_codec(definition.source, of_run=False) if definition else None
+        return queries.results(node.store, run, codec)
 
     def dropped(self, run_id: str, limit: int | None = None) -> list[DroppedBatch]:
         node = self._node
@@ -303,4 +314,5 @@ class Scheduler:
         live, actors = self._node.live.all(), dict[str, list[Activity]]()
         for run in live:
             actors.setdefault(run.record.job, []).extend(w.activity() for w in list(run.workers))
-        return queries.Nearby(actors, {run.record.id: run.state.stopwatch.read() for run in live})
+        run_times = {run.record.id: run.state.stopwatch.read() for run in live}
+        return queries.Nearby(actors, run_times, self._node.read_result)

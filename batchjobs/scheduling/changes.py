@@ -21,6 +21,8 @@ class Changes:
     """A job for each run that may leave its backlog."""
     spent_plans: list[tuple[str, Progress | None]] = field(default_factory=list)
     triggers: dict[tuple[str | None, str, str], TriggerRecord] = field(default_factory=dict)
+    new_results: dict[str, str] = field(default_factory=dict)
+    """The jobs' new `last_result`."""
     # The two changes that nearly every run makes, which need not write the whole row.
     advanced: list[TriggerRecord] = field(default_factory=list)
     succeeded: list[TriggerRecord] = field(default_factory=list)
@@ -32,7 +34,7 @@ class Changes:
     events: list[tuple[EventKind, str, str | None]] = field(default_factory=list)
 
     def __bool__(self) -> bool:
-        triggers = self.triggers or self.advanced or self.succeeded
+        triggers = self.triggers or self.advanced or self.succeeded or self.new_results
         return bool(triggers or self.added or self.edited or self.jobs or self.announced)
 
     def edit(self, run: RunRecord) -> RunRecord:

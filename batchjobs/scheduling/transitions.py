@@ -3,11 +3,14 @@
 from datetime import datetime
 
 from batchjobs.model import EventKind, JobRecord, Progress, Reason, RunRecord, RunState, Stop
+from batchjobs.scheduling import last_results
 from batchjobs.scheduling.changes import Changes
 from batchjobs.settings import JobSettings
 
 
-def start(changes: Changes, job: JobRecord, run: RunRecord, node: str) -> None:
+def start(
+    changes: Changes, job: JobRecord, run: RunRecord, node: str, trigger_has_data: bool = False
+) -> None:
     changes.edit(run)
     if job.everywhere and run.trigger is not None and run.node != node:
         run.progress.adopted = True
@@ -15,6 +18,7 @@ def start(changes: Changes, job: JobRecord, run: RunRecord, node: str) -> None:
     run.token += 1
     if run.started_at is None:
         run.started_at, run.progress.hold_until = changes.now, None
+        last_results.see(job, run, trigger_has_data)
         if run.retry_of is None:
             run.previous_success = _previous_success(job, run)
 
@@ -95,6 +99,8 @@ def finish(
         changes.announced.add(job.job)  # its node can let go of the code now
     if (plan := run.progress.plan) is not None:
         changes.spent_plans.append((plan, None if run.progress.total is None else run.progress))
+    if state is RunState.SUCCEEDED:
+        last_results.move(changes, job, run)
     trigger = None if run.progress.adopted else job.triggers.get(run.trigger or "")
     if state is RunState.SUCCEEDED and trigger:
         best = max(run.scheduled_at, trigger.previous_success or run.scheduled_at)

@@ -1,5 +1,6 @@
 """All the SQL. Each module holds the statements of one subject, as functions of a transaction."""
 
+from batchjobs.store import outcomes as outcomes
 from batchjobs.store.database import Store as Store
 from batchjobs.store.ledger import StoreLedger as StoreLedger
 from batchjobs.store.ledger import save_plan as save_plan

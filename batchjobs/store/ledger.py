@@ -1,22 +1,23 @@
 """One run's access to its plan. Every write carries the run's token."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from batchjobs.errors import BatchJobsError
-from batchjobs.model import BatchState, Checkpoint, Chunk, PlannedBatch, RunRecord
+from batchjobs.model import BatchState, Checkpoint, Chunk, Kept, PlannedBatch, Progress, RunRecord
+from batchjobs.store import outcomes
 from batchjobs.store.database import Store
 from batchjobs.store.sql import Transaction
-from batchjobs.store.tables import history, plans, runs
+from batchjobs.store.tables import history, plans, results, runs
 
 
 class StoreLedger:
     def __init__(self, store: Store, run: RunRecord) -> None:
         self._store = store
-        self._run_id = run.id
+        self._run_id, self._job = run.id, run.job
         self._token = run.token
 
     def write(self, checkpoint: Checkpoint) -> bool:
-        with self._store.write(exclusive=False) as tx:
+        with self._store.write(exclusive=False, durable=checkpoint.is_durable) as tx:
             is_ours = runs.checkpoint(tx, self._run_id, self._token, checkpoint.progress)
             if is_ours:
                 save_plan(tx, checkpoint)
@@ -30,21 +31,34 @@ class StoreLedger:
         with self._store.read() as tx:
             return plans.setbacks_by_due(tx, plan, state, limit)
 
-    def leftovers(self, run_id: str, start: int) -> Sequence[PlannedBatch] | None:
+    def progress_of(self, run_id: str) -> Progress:
         with self._store.read() as tx:
-            earlier = runs.get(tx, run_id)
-            if earlier is None:
+            if (earlier := runs.get(tx, run_id)) is None:
                 raise BatchJobsError(f"Run {run_id}, whose batches it was to retry, was pruned.")
-            if not earlier.progress.resumable:
-                return None
-            return plans.leftovers(tx, earlier.progress, start)
+            return earlier.progress
+
+    def leftovers(self, earlier: Progress, start: int) -> Sequence[PlannedBatch]:
+        with self._store.read() as tx:
+            return plans.leftovers(tx, earlier, start)
+
+    def results(self, progress: Progress) -> Iterator[tuple[int, Kept]]:
+        return outcomes.results_of(self._store, progress)
+
+    def dropped(self, progress: Progress) -> Iterator[PlannedBatch]:
+        return outcomes.dropped_by(self._store, progress)
+
+    def unsettled_work(self) -> set[str]:
+        with self._store.read() as tx:
+            return runs.unsettled_work(tx, self._job)
 
 
 def save_plan(tx: Transaction, checkpoint: Checkpoint) -> None:
     """All of it but the progress, which is in the run's own row."""
-    progress, setbacks, chunk, discard = checkpoint
-    if discard is not None:
-        history.mark_spent(tx, [(discard, None)])
+    progress, setbacks, chunk = checkpoint.progress, checkpoint.setbacks, checkpoint.chunk
+    if checkpoint.discard:
+        history.mark_spent(tx, [(key, None) for key in checkpoint.discard])
+    if checkpoint.results and (work := progress.results_key):
+        results.save(tx, work, checkpoint.results, progress.longest)
     if progress.plan is not None and chunk is not None:
         plans.save_chunk(tx, progress.plan, chunk)
     if progress.plan is not None and setbacks:

@@ -31,4 +31,5 @@ def save(tx: Transaction, changes: Changes) -> None:
         history.mark_spent(tx, changes.spent_plans)
         runs.release_backlog(tx, changes.released)
         catalog.save_jobs(tx, changes.jobs.values())
+        catalog.save_results(tx, changes.new_results)
         catalog.touch(tx, changes.announced - changes.jobs.keys())

@@ -65,6 +65,7 @@ jobs = Table(
     _required("removed", Boolean),  # the row stays as long as its history does
     _required("revision", BigInteger),
     Column("author", Text),
+    Column("last_result", Text),
     Index("batchjobs_jobs_by_revision", "app", "revision"),
     sqlite_with_rowid=False,
 )
@@ -91,6 +92,7 @@ def _triggers(name: str, *owner: Column[Any]) -> Table:
         _required("added", Boolean),  # at run time; others come and go with code and settings
         Column("data", Text),  # only if added: settings may hold secrets
         Column("removed_spec", Text),  # so that it repeats no wall time if it returns elsewhere
+        Column("last_result", Text),
         sqlite_with_rowid=False,
     )
 
@@ -172,7 +174,19 @@ setbacks = Table(
     Column("verdict", Text),
     _required("commit_attempts", Integer),
     Column("mark", Text),
+    Column("gain", Text),
+    Column("masked", Text),
     Index("batchjobs_setbacks_by_due", "plan", "state", "due", "position"),
+)
+
+results = Table(
+    "batchjobs_results",
+    metadata,
+    _key("work"),
+    _key("position", BigInteger),
+    _required("text"),
+    _required("mark"),
+    sqlite_with_rowid=False,
 )
 
 spent_plans = Table(

@@ -11,6 +11,7 @@ from batchjobs.executors.live_run import LiveRun
 from batchjobs.executors.places import Places
 from batchjobs.executors.sending import Bindings
 from batchjobs.jobs.definition import JobDefinition
+from batchjobs.jobs.stored_values import read_results
 from batchjobs.model import Lease
 from batchjobs.monitoring.log import Log, Problems
 from batchjobs.scheduling.placement import Placement
@@ -79,7 +80,8 @@ class Node:
         self.post: Final = Post(Mode(), Leadership(), Placement(), Backlog())
         self.log: Final = Log(framework)
         self.problems: Final = Problems(self.log)
-        self.reporter: Final = Reporter(self.log, clock, self.post)
+        self.read_result: Final = read_results(lambda job: roster.lineup.definitions.get(job))
+        self.reporter: Final = Reporter(self.log, clock, self.post, self.read_result)
         self.places: Final = Places(bindings, loop, framework.dask_address, self.log.warning)
         self.lease: Final = Lease()
         """Only the heartbeat renews it."""

@@ -7,6 +7,7 @@ from weakref import WeakValueDictionary
 
 from batchjobs.clock import Clock
 from batchjobs.model import Event, EventKind, RunRecord, RunState
+from batchjobs.model.records import ReadResult, as_plain_json
 from batchjobs.monitoring.log import Log
 from batchjobs.monitoring.tally import Tally
 from batchjobs.runs.steps import AttemptFailed, Notice
@@ -44,10 +45,12 @@ class Waiters:
 
 
 class Reporter:
-    def __init__(self, log: Log, clock: Clock, post: Post) -> None:
+    def __init__(
+        self, log: Log, clock: Clock, post: Post, read_result: ReadResult = as_plain_json
+    ) -> None:
         self.tally = Tally()
         self.waiters = Waiters()
-        self._log, self._clock, self._post = log, clock, post
+        self._log, self._clock, self._post, self._read_result = log, clock, post, read_result
 
     def emit(
         self,
@@ -57,7 +60,7 @@ class Reporter:
         detail: str | None = None,
     ) -> None:
         if self._post.is_heard(Event):
-            info = run.info() if run else None
+            info = run.info(self._read_result) if run else None
             self._post.send(Event(kind, self._clock.now(), key, info, detail))
 
     def committed(self, changes: Changes) -> None:

@@ -13,8 +13,10 @@ from batchjobs.executors.event_loop import running_loop
 from batchjobs.executors.live_run import LiveRun
 from batchjobs.executors.places import Places
 from batchjobs.executors.sending import Bindings
-from batchjobs.jobs.definition import Job, define_all
+from batchjobs.jobs.definition import Job, define_all, result_codec
+from batchjobs.jobs.stored_values import kept_result
 from batchjobs.model import RunInfo, RunRecord, RunState, Stop
+from batchjobs.model.results import LastResult
 from batchjobs.monitoring.log import Log
 from batchjobs.operations.run_commands import checked_data
 from batchjobs.runs.lifecycle import final_info
@@ -32,6 +34,7 @@ class RunOptions(TypedDict, total=False):
     """The job's own table, such as {"page-size": 2}, or a whole document with its root key."""
     scheduled_at: datetime | None
     previous_success: datetime | None
+    previous_result: Any
     data: Mapping[str, Any] | None
     raise_errors: bool
     """If the run fails, raise the job's last exception in place of returning."""
@@ -71,6 +74,9 @@ def _run(
         data=checked_data(options.get("data")),
         started_at=clock.now(),
     )
+    if (result := options.get("previous_result")) is not None:
+        kept = kept_result(result_codec(job, of_run=True), result, "finish_run")
+        record.progress.previous = LastResult(0, kept).text()
     if not config.settings.do_process:
         record.state, record.reason = RunState.SKIPPED, "do-process is false"
         return record.info()
@@ -103,6 +109,8 @@ def _document(key: str, settings: Mapping[str, Any] | JobSettings | None) -> Map
 
 class InlineHost:
     """Stands in for a node: one thread, and a clock that skips every wait."""
+
+    is_gated = False
 
     def __init__(
         self, snapshot: Snapshot, bindings: object, loop: asyncio.AbstractEventLoop | None

@@ -182,11 +182,11 @@ def test_a_failing_on_start_fails_the_run_and_a_failing_on_run_end_is_noted():
 def test_a_plain_job_is_retried():
     class Flaky(ScheduledJobActor):
         def execute(self):
-            self.run.count("calls")
+            self.run.count("attempt", self.run.attempt)
             assert self.run.attempt == 3
 
     info = run_job(Flaky)
-    assert (info.state, info.counts) == ("succeeded", {"calls": 3})
+    assert (info.state, info.counts) == ("succeeded", {"attempt": 3})
 
 
 def test_raise_errors():

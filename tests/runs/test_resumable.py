@@ -194,33 +194,3 @@ def test_a_dropped_batch_that_json_cannot_carry_is_shown_whole(start):
     scheduler = start(batch_job([rows], lambda self, batch: BatchResult.drop()))
     (dropped,) = scheduler.dropped(scheduler.run_now("work").wait(30).id)
     assert dropped.batch == repr(rows)
-
-
-def test_a_result_that_is_gathered_on_the_actor_does_not_pass_for_whole(start, clock, caplog):
-    work = batch_job(
-        range(4),
-        lambda self, batch: self.rows.append(batch),
-        on_start=lambda self: setattr(self, "rows", []),
-        on_run_end=lambda self, info: self.bindings.append(self.rows),
-    )
-    written = []
-    scheduler = start(work, bindings=written, batch_interval="1s")
-    whole = scheduler.run_now(work)
-    clock.advance("1 minute")
-    assert whole.wait(30).reason is None
-    assert "on_run_end reads self.rows" in caplog.text
-
-    cut = scheduler.run_now(work)
-    clock.advance("1.5s")
-    scheduler.shutdown()
-    scheduler = start(work, bindings=written)
-    assert written == [[0, 1, 2, 3], [2, 3]]
-    assert "only some batches' part of self.rows" in scheduler.run(cut.id).reason
-
-
-def test_state_that_on_run_end_does_not_read_is_no_matter(caplog):
-    def process(self, batch):
-        self.last = batch
-
-    run_job(batch_job(range(2), process, on_run_end=lambda self, info: None))
-    assert "on_run_end" not in caplog.text

@@ -1,12 +1,12 @@
 """Jobs, and the revisions by which nodes notice changes."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, delete, exists, false, select, update
 
 from batchjobs.model import JobRecord
-from batchjobs.store.many_rows import replacing
+from batchjobs.store.many_rows import updating, upsert
 from batchjobs.store.row_reader import RowReader
 from batchjobs.store.schema import apps, jobs
 from batchjobs.store.schema import runs as runs_table
@@ -32,7 +32,8 @@ _OTHER_APP = select(jobs.c.app).where(
 _HAS_RUNS = exists().where(runs_table.c.app == jobs.c.app, runs_table.c.job == jobs.c.job)
 _FORGET = delete(jobs).where(_WANTED, jobs.c.removed, ~_HAS_RUNS)
 _PAUSE_ALL = update(apps).where(*matching(apps, "app")).values(paused=bindparam("paused"))
-_SAVE_JOB = replacing(jobs)
+_SAVE_JOB = upsert(jobs, ["app", "job"], [*set(_FIELDS) - {"job", "last_result"}, "revision"])
+_SAVE_RESULT = updating(jobs, ("app", "job"), ("last_result",))
 _APPS = select(apps.c.app).order_by(apps.c.app)
 _APP = select(apps.c.revision, apps.c.paused, apps.c.edits).where(*matching(apps, "app"))
 _REVISE = update(apps).where(*matching(apps, "app")).values(revision=apps.c.revision + 1)
@@ -102,6 +103,10 @@ def save_jobs(tx: Transaction, records: Collection[JobRecord]) -> None:
     if records:
         revision = revise(tx)
         tx.run_many(_SAVE_JOB, [_job_row(job, revision) for job in records])
+
+
+def save_results(tx: Transaction, by_job: Mapping[str, str]) -> None:
+    tx.run_many(_SAVE_RESULT, [{"job": job, "last_result": text} for job, text in by_job.items()])
 
 
 def touch(tx: Transaction, changed: Collection[str]) -> None:

@@ -12,7 +12,7 @@ from batchjobs.store.database import Store
 from batchjobs.store.many_rows import upsert
 from batchjobs.store.schema import runs, spent_plans
 from batchjobs.store.sql import Transaction, among, listed, matching
-from batchjobs.store.tables import catalog, plans
+from batchjobs.store.tables import catalog, plans, results
 from batchjobs.store.tables.runs import dump_progress, load_progress
 
 _PIECE = 500
@@ -48,7 +48,7 @@ _BEING_RETRIED = select(runs.c.retry_of).where(
     runs.c.state != RunState.SKIPPED.value,
 )
 """A retry that ended early has yet to copy their batches."""
-_PROGRESS = select(runs.c.progress).where(among(runs.c.id, "ids"))
+_PROGRESS = select(runs.c.progress, runs.c.retried_by).where(among(runs.c.id, "ids"))
 _DELETE_RUNS = delete(runs).where(among(runs.c.id, "ids"))
 
 
@@ -86,7 +86,9 @@ def _sweep_piece(tx: Transaction, plan: str, progress: Progress | None, start: i
         else:
             plans.delete_chunk(tx, plan, chunk)
         return chunk.last + 1
-    return start if progress is None and plans.delete_some_setbacks(tx, plan) else None
+    if progress is None and (plans.delete_some_setbacks(tx, plan) or results.delete_some(tx, plan)):
+        return start
+    return None
 
 
 def prune(
@@ -108,14 +110,22 @@ def prune(
                 with store.write() as tx:
                     spared = set(tx.column(_BEING_RETRIED, job=job))
                     gone = listed(each for each in ids if each not in spared and each not in held)
-                    left = [load_progress(text) for (text,) in tx.many_rows(_PROGRESS, ids=gone)]
+                    left = {key for row in tx.many_rows(_PROGRESS, ids=gone) for key in _left(*row)}
                     tx.run(_DELETE_RUNS, ids=gone)
-                    unfinished = (p.plan for p in left if p.plan and p.succeeded != p.total)
-                    mark_spent(tx, [(plan, None) for plan in unfinished])
+                    mark_spent(tx, [(key, None) for key in left])
                 yield
         if gone_jobs := [job for job in piece if job in removed]:
             with store.write() as tx:
                 catalog.forget_removed(tx, gone_jobs)
+
+
+def _left(text: str, retried_by: str | None) -> Iterator[str]:
+    """What a pruned run leaves behind. Results go with the last run that shares them."""
+    progress = load_progress(text)
+    if progress.plan and progress.succeeded != progress.total:
+        yield progress.plan
+    if progress.results_key and retried_by is None:
+        yield progress.results_key
 
 
 def _surplus(

@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import bindparam, delete, select
 
 from batchjobs.common.spans import TICK, from_micros
-from batchjobs.model import BatchState, Chunk, PlannedBatch, Progress, Verdict
+from batchjobs.model import BatchState, Chunk, Gain, PlannedBatch, Progress, Verdict
 from batchjobs.store.many_rows import replacing, upsert
 from batchjobs.store.schema import chunks, setbacks
 from batchjobs.store.sql import Row, Transaction, columns_for, fields_of, matching, micros
@@ -25,7 +25,7 @@ _CHUNK_FROM = (
 _DELETE_CHUNK = delete(chunks).where(*matching(chunks, "plan", "last"))
 
 _COLUMNS = columns_for(PlannedBatch, setbacks, index="position", after="delay")
-_AS_THEY_ARE = ("id", "text", "mark", "attempts", "error", "traceback", "commit_attempts")
+_AS_THEY_ARE = ("id", "text", "mark", "masked", "attempts", "commit_attempts", "error", "traceback")
 _SETBACKS = select(*_COLUMNS).where(*matching(setbacks, "plan"))
 _BY_DUE = (
     _SETBACKS.where(*matching(setbacks, "state"))
@@ -111,6 +111,7 @@ def _row(plan: str, batch: PlannedBatch) -> dict[str, Any]:
         "delay": None if batch.after is None else batch.after // TICK,
         "due": micros(batch.due),
         "verdict": batch.verdict and str(batch.verdict),
+        "gain": batch.gain and batch.gain.text(),
     }
 
 
@@ -120,4 +121,5 @@ def _batch(row: Row) -> PlannedBatch:
     batch.failed_at = None if batch.failed_at is None else from_micros(batch.failed_at)
     batch.due = None if batch.due is None else from_micros(batch.due)
     batch.after = None if batch.after is None else TICK * batch.after
+    batch.gain = batch.gain and Gain.parse(batch.gain)
     return batch  # type: ignore[no-any-return]

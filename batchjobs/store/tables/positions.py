@@ -72,6 +72,7 @@ def _trigger(row: Any) -> TriggerRecord:
     record.previous_success, record.data = read.instant(row.previous_success), read.data(row.data)
     record.skip_run, record.skip_reason = row.skip_run, stored_reason(row.skip_reason)
     record.skips, record.removed_spec, record.unreadable = row.skips, row.removed_spec, read.fault
+    record.last_result = row.last_result
     return record
 
 
@@ -92,5 +93,6 @@ def _trigger_row(record: TriggerRecord) -> dict[str, Any]:
         "first_slot": micros(record.position.first_slot),
         "previous_success": micros(record.previous_success),
         "skip_reason": record.skip_reason and str(record.skip_reason),
+        "last_result": record.last_result,
         "data": json.dumps(record.data) if record.data else None,
     }

@@ -47,6 +47,12 @@ _RELEASE = (
 _OWNED = select(runs.c.id, runs.c.job, runs.c.node, runs.c.token).where(
     OURS, UNFINISHED, runs.c.state == RunState.RUNNING.value
 )
+_UNSETTLED = select(runs.c.progress).where(
+    *matching(runs, "app", "job"),
+    runs.c.retried_by.is_(None),
+    runs.c.state != RunState.SUCCEEDED.value,
+    runs.c.progress != "{}",
+)
 _ADD_SKIPS = upsert(runs, ["id"], ["last_slot", "ended_at"], adding=["slots"])
 _HELD = update(runs).where(*matching(runs, "id", "token"), UNFINISHED)
 _CHECKPOINT = _HELD.values(progress=bindparam("progress"))
@@ -90,6 +96,12 @@ def unfinished(tx: Transaction, listed_jobs: str, *, backlog: bool) -> list[RunR
     statement = _UNFINISHED_LOCKED if tx.writing else _UNFINISHED
     rows = tx.many_rows(statement, jobs=listed_jobs, backlog=backlog)
     return [_record(row) for _, *row in sorted(rows)]  # ORDER BY would pick the wrong index
+
+
+def unsettled_work(tx: Transaction, job: str) -> set[str]:
+    """Of the job's runs that are unfinished or can be retried."""
+    rows = tx.many_rows(_UNSETTLED, job=job)
+    return {work for (text,) in rows if (work := load_progress(text).work)}
 
 
 def owned(tx: Transaction) -> list[Any]:

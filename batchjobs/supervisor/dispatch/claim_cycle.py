@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
+from typing import Any
 
 from batchjobs.executors.live_run import LiveRun
 from batchjobs.model import JobRecord, RunRecord, RunState, TriggerRecord
@@ -77,6 +78,12 @@ class ClaimCycle:
 
     def verdict(self, job: JobRecord, subject: TriggerRecord | RunRecord) -> rules.Verdict:
         return self.outlook.verdict(self._usual, job, subject)
+
+    def trigger_data(self, job: JobRecord, run: RunRecord) -> Mapping[str, Any]:
+        name, config = run.trigger or run.data_of or "", self.outlook.lineup.snapshot.jobs[job.job]
+        stored = job.triggers.get(name)
+        trigger = stored if stored and stored.added else config.triggers.get(name)
+        return trigger.data if trigger else {}
 
     def _commit(self, names: Collection[str], ended: Collection[LiveRun], room: int) -> None:
         node, self._busy_here = self._node, {run.record.job for run in ended}
@@ -186,7 +193,8 @@ class ClaimCycle:
         line.sort(key=lambda entry: entry[0])
         for _, job, run in line[:room]:
             self.started[run.id] = run.state is RunState.INTERRUPTED
-            transitions.start(self._changes, job, run, self._node.id)
+            has_data = bool(self.trigger_data(job, run))
+            transitions.start(self._changes, job, run, self._node.id, has_data)
         for rank, job, _ in line[room:]:
             self.waiting.setdefault(job.job, rank)
 

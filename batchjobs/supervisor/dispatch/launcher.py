@@ -64,11 +64,9 @@ class Launcher:
 
     def _launch(self, cycle: ClaimCycle, job: JobRecord, record: RunRecord) -> None:
         node, (snapshot, definitions, _) = self._node, cycle.outlook.lineup
-        config, name = snapshot.jobs[job.job], record.trigger or record.data_of or ""
-        stored, own = job.triggers.get(name), record.copy()
-        trigger = stored if stored and stored.added else config.triggers.get(name)
+        config, own = snapshot.jobs[job.job], record.copy()
         own.app = node.store.app
-        ledger, data = StoreLedger(node.store, own), trigger.data if trigger else {}
+        ledger, data = StoreLedger(node.store, own), cycle.trigger_data(job, record)
         live = LiveRun(own, definitions[job.job], config.settings, self._host, ledger, data)
         node.live.add(live)
         self._launched += 1
@@ -104,6 +102,7 @@ class NodeHost:
     def __init__(self, node: Node) -> None:
         self._node = node
         self._has_barriers = node.snapshot.framework.has_barriers
+        self.is_gated = bool(node.snapshot.framework.leader_election)
         self.clock, self.places = node.clock, node.places
         self.spawn, self.report = node.places.threads.spawn, node.reporter.notice
 

@@ -8,18 +8,21 @@ from weakref import WeakKeyDictionary
 from batchjobs.clock import Uptime
 from batchjobs.executors.live_run import LiveRun
 from batchjobs.model import RunState, Stop
+from batchjobs.runs.steps import ReceiptCall
 from batchjobs.supervisor.actor import NodeActor
 from batchjobs.supervisor.messages import DeadlinesMoved
 from batchjobs.triggers import format_duration
 
 _GRACE = timedelta(seconds=5)
 """What a cancelled coroutine has to end in, and a timed-out run for its closing hooks."""
-_TIMEOUT_OF = {
+_TIMEOUT_OF: dict[str, str] = {
     "fetch_all_batches": "fetch_timeout",
     "execute": "process_timeout",
     "process_batch": "process_timeout",
     "batch_recover": "process_timeout",
     "commit_batch": "process_timeout",
+    "finish_run": "process_timeout",
+    **dict.fromkeys(ReceiptCall, "process_timeout"),
 }
 
 

@@ -36,7 +36,7 @@ def described(kind: Any) -> Any:
         return functools.reduce(operator.or_, parts) if origin is UnionType else origin[parts]
     if not (dataclasses.is_dataclass(kind) or hasattr(kind, "_fields")):
         return kind
-    hints = get_type_hints(kind)
+    hints = {name: hint for name, hint in get_type_hints(kind).items() if name[0] != "_"}
     for name, member in vars(kind).items():
         if isinstance(member, property):
             hints[name] = get_type_hints(member.fget)["return"]

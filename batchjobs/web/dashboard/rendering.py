@@ -27,6 +27,7 @@ _templates.filters.update(
     number=words.number,
     relative=words.relative,
     as_text=words.as_text,
+    result_of=words.result_of,
     segment=functools.partial(quote, safe=""),
 )
 

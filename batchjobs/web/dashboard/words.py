@@ -2,7 +2,9 @@
 
 import json
 from datetime import datetime, timedelta
+from decimal import Decimal
 
+from batchjobs.model import RunInfo
 from batchjobs.model.json import as_json
 
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
@@ -29,8 +31,12 @@ def relative(instant: datetime, now: datetime) -> str:
     return f"in {duration(gap, 1)}" if instant > now else f"{duration(gap, 1)} ago"
 
 
-def number(value: float) -> str:
-    return f"{round(value, 2):,}"
+def number(value: float | Decimal) -> str:
+    return f"{value:,f}" if isinstance(value, Decimal) else f"{round(value, 2):,}"
+
+
+def result_of(run: RunInfo) -> str:
+    return as_text(as_json(run)["result"], 2)
 
 
 def as_text(value: object, indent: int | None = None) -> str:

@@ -1,0 +1,153 @@
+"""One actor's use of the receipts. Each method opens the job's transaction, sync or async."""
+
+import contextlib
+import hashlib
+import inspect
+import time
+from collections.abc import Awaitable, Callable, Collection, Coroutine
+from typing import Any, TypeVar
+
+from batchjobs.errors import BatchJobsError, MisuseError
+from batchjobs.model import Gain, RunRecord
+from batchjobs.receipts import table
+from batchjobs.receipts.table import Database, Receipt
+from batchjobs.receipts.transactions import Transaction, is_async, opened
+
+T = TypeVar("T")
+
+_KEPT_SECONDS = 7 * 86_400
+"""Once its work is settled a receipt only has to outlast any frozen process."""
+
+
+class _RollbackError(Exception):
+    pass
+
+
+class ReceiptBook:
+    def __init__(self, actor: Any, record: RunRecord, resolve: Callable[..., Any]) -> None:
+        """`resolve` calls a function in the actor's context, and awaits what it returns."""
+        self._actor, self._resolve = actor, resolve
+        self._job = hashlib.sha256(f"{record.app}\n{record.job}".encode()).hexdigest()[:32]
+        self._turn = record.id, record.token
+
+    def prepare(self) -> None:
+        try:
+            self._ask(table.create)
+        except MisuseError:
+            raise
+        except Exception as error:
+            definition = self._ask(lambda db: None if db.has_table() else db.definition())
+            if definition is not None:  # or else another job has just made it
+                raise BatchJobsError(
+                    f"the receipts' table cannot be created. Have the database's owner run: "
+                    f"{'; '.join(definition)}; and grant this role SELECT, INSERT, UPDATE and "
+                    f"DELETE on it. The error was: {str(error).partition(chr(10))[0]}"
+                ) from error
+
+    def tidy(self, needed: Collection[str]) -> None:
+        before = int(time.time()) - _KEPT_SECONDS
+        self._ask(lambda database: table.delete_old(database, self._job, before, needed))
+
+    def attempt(
+        self,
+        key: str,
+        process: Callable[[Any], Any],
+        judge: Callable[[Any], Gain | None],
+        *,
+        is_first: bool,
+    ) -> Gain | None:
+        """What stands committed, by this attempt or an earlier one.
+
+        `judge` is given what `process` returned. With None, the transaction is rolled back.
+        """
+        gain = None
+
+        async def work(transaction: Transaction) -> Gain:
+            nonlocal gain
+            seen = None if is_first else await transaction.do(lambda db: table.read(db, key))
+            if seen and seen.gain is not None:
+                return Gain.parse(seen.gain)
+            if not self._may_replace(seen):
+                raise table.OvertakenError("the batch was given up while this attempt waited")
+            outcome = process(transaction.given)
+            _check_alike(outcome, transaction)
+            outcome = await outcome if transaction.is_async else outcome
+            if (gain := judge(outcome)) is None:
+                raise _RollbackError
+            receipt = Receipt(gain.text(), None)
+            await transaction.do(lambda database: self._write(database, key, seen, receipt))
+            return gain
+
+        try:
+            return self._within(work)
+        except _RollbackError:
+            return None
+        except Exception:
+            # Another attempt may have come first, or the answer to our commit was lost.
+            with contextlib.suppress(Exception):
+                if gain and (found := self._ask(lambda db: table.read(db, key))) and found.gain:
+                    return Gain.parse(found.gain)
+            raise
+
+    def close(self, key: str, ours: Gain | None) -> Gain | None:
+        """Settle it as done with `ours`, or as given up, unless an attempt has committed."""
+
+        def work(database: Database) -> Gain | None:
+            if (seen := table.read(database, key)) and seen.gain is not None:
+                return Gain.parse(seen.gain)
+            if self._may_replace(seen):
+                turn = None if ours else "{}:{}".format(*self._turn)
+                self._write(database, key, seen, Receipt(ours and ours.text(), turn))
+            return ours
+
+        return self._ask(work)
+
+    def _may_replace(self, seen: Receipt | None) -> bool:
+        """A batch that was given up is open again to a retry, and to the run's next owner."""
+        run_id, _, token = ((seen and seen.given_up) or "").partition(":")
+        return run_id != self._turn[0] or int(token) < self._turn[1]
+
+    def _write(self, database: Database, key: str, seen: Receipt | None, new: Receipt) -> None:
+        row = {"batch_id": key, "job": self._job, "plan_id": key.rpartition("-")[0]}
+        table.write(database, seen, new, made_at=int(time.time()), **row)
+
+    def _ask(self, question: Callable[[Database], T]) -> T:
+        return self._within(lambda transaction: transaction.do(question))
+
+    def _within(self, work: Callable[[Transaction], Awaitable[T]]) -> T:
+        async def inside() -> T:
+            async with opened(manager) as transaction:
+                return await work(transaction)
+
+        (manager,) = self._resolve(_made, self._actor.batch_transaction)
+        return self._resolve(inside if is_async(manager) else lambda: _finished(inside()))  # type: ignore[no-any-return]
+
+
+def _made(hook: Callable[[], Any]) -> Any:
+    """In a tuple, as SQLAlchemy's async transactions can be awaited too, which would begin them."""
+
+    async def awaited() -> tuple[Any]:
+        return (await manager,)
+
+    manager = hook()
+    return awaited() if inspect.iscoroutine(manager) else (manager,)
+
+
+def _check_alike(outcome: Any, transaction: Transaction) -> None:
+    if transaction.is_async and not inspect.isawaitable(outcome):
+        raise MisuseError("batch_transaction is async, so process_batch must be `async def`.")
+    if inspect.isawaitable(outcome) and not transaction.is_async:
+        getattr(outcome, "close", lambda: None)()
+        raise MisuseError(
+            "process_batch is async, but batch_transaction is not. Return an async transaction, "
+            "such as async_engine.begin(), or make process_batch a plain function."
+        )
+
+
+def _finished(coroutine: Coroutine[Any, Any, T]) -> T:
+    """With a sync transaction nothing is really awaited, so it needs no event loop."""
+    try:
+        coroutine.send(None)
+    except StopIteration as end:
+        return end.value  # type: ignore[no-any-return]
+    raise AssertionError("a sync transaction waited")

@@ -1,0 +1,46 @@
+"""`previous_result`: whose a run sees when it starts, and replaces when it succeeds."""
+
+from batchjobs.common.spans import micros
+from batchjobs.model import Holder, JobRecord, RunRecord, TriggerRecord
+from batchjobs.model.results import LastResult, is_later
+from batchjobs.scheduling.changes import Changes
+
+
+def stands_aside(run: RunRecord) -> bool:
+    """A request with data, a backfill and their retries do other work than the job's usual."""
+    is_backfill = run.data_of is not None and run.retry_of is None
+    return bool(run.data) or is_backfill or run.progress.holder is None
+
+
+def see(job: JobRecord, run: RunRecord, trigger_has_data: bool) -> None:
+    """A retry that takes over a plan keeps what that plan was made from."""
+    progress = run.progress
+    if progress.began is not None:
+        return
+    if stands_aside(run) or progress.adopted:
+        progress.holder = None
+    elif trigger_has_data or (job.everywhere and run.trigger):
+        progress.holder = Holder.TRIGGER
+    if holder := _holder(job, run):
+        progress.previous = holder.last_result
+
+
+def move(changes: Changes, job: JobRecord, run: RunRecord) -> None:
+    """Not backwards: a run that began later may have succeeded meanwhile."""
+    progress, began = run.progress, run.progress.began or run.started_at
+    seen, progress.previous = progress.previous, None
+    if progress.result is None or began is None or (holder := _holder(job, run)) is None:
+        return
+    ours = LastResult(micros(began), progress.result).text()
+    if holder.last_result == seen or is_later(ours, holder.last_result):
+        holder.last_result = ours
+        if isinstance(holder, TriggerRecord):
+            changes.edit_trigger(holder)
+        else:
+            changes.new_results[job.job] = ours
+
+
+def _holder(job: JobRecord, run: RunRecord) -> JobRecord | TriggerRecord | None:
+    if run.progress.holder is not Holder.TRIGGER:
+        return job if run.progress.holder else None
+    return None if run.progress.adopted else job.triggers.get(run.trigger or run.data_of or "")
