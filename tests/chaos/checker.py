@@ -1,11 +1,13 @@
 """Holds the evidence against the promises. Each rule yields a line for each violation."""
 
 import signal
+from collections import Counter
+from decimal import Decimal
 from itertools import chain, pairwise
 
 from tests.chaos.evidence import Evidence, grouped
 from tests.chaos.ledger import SECOND
-from tests.chaos.workload import JOBS, SHUTDOWN_TIMEOUT
+from tests.chaos.workload import JOBS, SHUTDOWN_TIMEOUT, TOTALLED, amount
 
 CHECKPOINT_INTERVAL = 5_000
 STEP = SECOND // 4
@@ -156,6 +158,43 @@ def no_batch_starts_on_an_overdue_lease(evidence):
             yield f"{tenure.node} began batch {attempt.batch} of {tenure.run} with no lease"
 
 
+def the_balance_is_exact(evidence):
+    paid = Counter((payment.run, payment.batch) for payment in evidence.payments)
+    for (run, batch), times in paid.items():
+        if times > 1:
+            yield f"{run}: batch {batch} was paid {times} times"
+    # A run that began after the last fault may have been left part done.
+    due = sum(
+        amount(run.slot, batch)
+        for run in grouped(evidence.records, "job")["pay"]
+        for batch in range(JOBS["pay"].batches)
+        if run.state == "succeeded" or (run.id, batch) in paid
+    )
+    if evidence.balance != due:
+        yield f"the balance is {evidence.balance}, and should be {due}"
+
+
+def totals_due(evidence):
+    """What each run that succeeded reports, with the amounts of its batches."""
+    totals = {total.run: total for total in evidence.totals}
+    for run in evidence.records:
+        if run.job in TOTALLED and run.state == "succeeded":
+            yield totals[run.id], [amount(run.slot, n) for n in range(JOBS[run.job].batches)]
+
+
+def sums_are_exact(evidence):
+    for total, amounts in totals_due(evidence):
+        # Read without the job's code, a Decimal result is text.
+        if total.result is None or Decimal(total.result) != sum(amounts):
+            yield f"{total.run} has the result {total.result!r}, and should have {sum(amounts)}"
+
+
+def counts_are_exact(evidence):
+    for total, amounts in totals_due(evidence):
+        if total.counts != (due := {"batches": len(amounts), "amount": sum(amounts)}):
+            yield f"{total.run} has the counts {total.counts}, and should have {due}"
+
+
 RULES = [
     slots_are_claimed_once,
     no_slot_starts_early,
@@ -168,6 +207,9 @@ RULES = [
     only_the_owner_records,
     only_the_owner_starts_batches,
     no_batch_starts_on_an_overdue_lease,
+    the_balance_is_exact,
+    sums_are_exact,
+    counts_are_exact,
 ]
 
 

@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from decimal import Decimal
+from typing import Any, NamedTuple
 
+from tests.chaos.bank import Payment
 from tests.chaos.ledger import Attempt
 
 # A row here commits or rolls back with the write that it describes. Each node connects under its
@@ -45,6 +47,14 @@ class Record(NamedTuple):
     last_slot: int
     slots: int
     succeeded: int
+
+
+class Total(NamedTuple):
+    """What a run that succeeded reports to its user."""
+
+    run: str
+    result: Any
+    counts: dict[str, Any]
 
 
 class Write(NamedTuple):
@@ -95,6 +105,7 @@ class Tenure:
 
 class Evidence(NamedTuple):
     attempts: list[Attempt]
+    """One that pays is done only if it has committed."""
     records: list[Record]
     writes: list[Write]
     leases: list[Lease]
@@ -102,6 +113,11 @@ class Evidence(NamedTuple):
     exits: list[Exit]
     until: int
     """When the last fault was over. The nodes then had time to finish all that was due."""
+    totals: list[Total]
+    balance: Decimal
+    payments: list[Payment]
+    rolled_back: list[Attempt]
+    """Those that paid and returned success, but did not commit."""
 
     def tenures(self) -> dict[str, list[Tenure]]:
         """Of each run, in order. An attempt belongs to its node's latest."""

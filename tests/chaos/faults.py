@@ -1,4 +1,4 @@
-"""The faults. Each takes a machine or the database, and a number from 0 to 1 for its size."""
+"""The faults. Each takes its target, and a number from 0 to 1 for its size."""
 
 import random
 import signal
@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 
 from tests.chaos.workload import LEASE
+from tests.support import eventually
 
 _database_lock = threading.Lock()
 
@@ -20,6 +21,17 @@ def kill(machine, size):
         machine.end(signal.SIGKILL)
         time.sleep(size)
         machine.start()
+
+
+def kill_after_payment(machines, size):
+    """It is not in the deck, as a shutdown would have to wait for the thread that it stops."""
+
+    def stopped():
+        return [machine for machine in machines if machine.tripwire.has_stopped_this_node()]
+
+    machines[0].tripwire.set()
+    eventually(stopped, timeout=60)
+    kill(stopped()[0], size)
 
 
 def terminate(machine, size):
@@ -95,4 +107,4 @@ def deal(seed, deck, machines, database) -> Iterator[tuple]:
     while True:
         for fault in chance.sample(deck, len(deck)):
             target = database if fault in OF_THE_DATABASE else chance.choice(machines)
-            yield fault, target, chance.random()
+            yield fault, machines if fault is kill_after_payment else target, chance.random()

@@ -8,11 +8,12 @@ from contextlib import ExitStack, closing
 from itertools import cycle, islice
 from pathlib import Path
 
+from batchjobs.starter import attach
 from batchjobs.store import Store
-from tests.chaos import evidence, faults, ledger
+from tests.chaos import bank, evidence, faults, ledger
 from tests.chaos.evidence import Evidence
 from tests.chaos.machine import Machine
-from tests.chaos.workload import RELEASES
+from tests.chaos.workload import RELEASES, TOTALLED
 from tests.servers.postgres import Postgres
 
 _AT_ONCE = 5
@@ -33,6 +34,7 @@ def run(
     recovery: float = 60,
     deck=faults.DECK,
     check_tokens: bool = True,
+    receipts: bool = True,
 ) -> tuple[Counter[str], Evidence]:
     """Begin a fault every `gap` seconds, up to `count` or `seconds`. They overlap.
 
@@ -42,9 +44,10 @@ def run(
         database = stack.enter_context(closing(Postgres()))
         Store(database.url(), "chaos").close()
         database.execute(evidence.AUDIT)
-        machines = []
+        database.execute(bank.TABLES)
+        machines, switches = [], {"check_tokens": check_tokens, "receipts": receipts}
         for name, release in zip("abcd", cycle(RELEASES)):
-            machine = Machine(name, release, database, folder, check_tokens=check_tokens)
+            machine = Machine(name, release, database, folder, **switches)
             machines.append(stack.enter_context(closing(machine)))
         for machine in machines:
             machine.await_ready()
@@ -53,15 +56,32 @@ def run(
         injected = _inject(dealt, gap, time.monotonic() + seconds)
         until = ledger.now()
         _recover(machines, database, until, recovery)
-        return injected, Evidence(
-            ledger.read(folder / "ledger"),
-            [evidence.Record(*row) for row in database.execute(evidence.RECORDS)],
-            [evidence.Write(*row) for row in database.execute(evidence.WRITES)],
-            [evidence.Lease(*row) for row in database.execute(evidence.LEASES)],
-            [freeze for machine in machines for freeze in machine.freezes],
-            [each for machine in machines for each in machine.exits],
-            until,
-        )
+        return injected, _gather(folder, database, machines, until)
+
+
+def _gather(folder: Path, database: Postgres, machines: list[Machine], until: int) -> Evidence:
+    attempts = ledger.read(folder / "ledger")
+    records = [evidence.Record(*row) for row in database.execute(evidence.RECORDS)]
+    payments = [bank.Payment(*row) for row in database.execute(bank.PAYMENTS)]
+    paid = set(payments)
+    undone = {a for a in attempts if a.job == "pay" and a.done and bank.Payment.of(a) not in paid}
+    with attach({"settings": {"store": database.url()}}) as scheduler:
+        runs = [
+            scheduler.run(r.id) for r in records if r.job in TOTALLED and r.state == "succeeded"
+        ]
+    return Evidence(
+        [a._replace(done=None) if a in undone else a for a in attempts],
+        records,
+        [evidence.Write(*row) for row in database.execute(evidence.WRITES)],
+        [evidence.Lease(*row) for row in database.execute(evidence.LEASES)],
+        [freeze for machine in machines for freeze in machine.freezes],
+        [each for machine in machines for each in machine.exits],
+        until,
+        [evidence.Total(run.id, run.result, dict(run.counts)) for run in runs],
+        database.execute(bank.BALANCE)[0][0],
+        payments,
+        sorted(undone),
+    )
 
 
 def _inject(dealt, gap: float, deadline: float) -> Counter[str]:

@@ -10,6 +10,7 @@ from multiprocessing.connection import wait
 from pathlib import Path
 
 from tests.chaos import node, workload
+from tests.chaos.bank import Tripwire
 from tests.chaos.evidence import Exit, Freeze
 from tests.chaos.ledger import now
 from tests.chaos.proxy import Proxy
@@ -25,7 +26,14 @@ _polling = threading.Lock()
 
 class Machine:
     def __init__(
-        self, name: str, release: str, database: Postgres, folder: Path, *, check_tokens: bool
+        self,
+        name: str,
+        release: str,
+        database: Postgres,
+        folder: Path,
+        *,
+        check_tokens: bool,
+        receipts: bool,
     ) -> None:
         self.release = release
         self.proxy = Proxy(database.port)
@@ -35,13 +43,14 @@ class Machine:
         self.process_lock, self.network_lock = threading.Lock(), threading.Lock()
         self._names = (f"{name}{n}" for n in itertools.count())
         self._url = f"{database.url(self.proxy.port)}?sslmode=disable"  # the proxy reads commits
-        self._folder, self._check_tokens = folder, check_tokens
+        self._folder, self._switches = folder, (check_tokens, receipts)
         self.start()
 
     def start(self) -> None:
         self._name, self._ready = next(self._names), _processes.RawValue("b", False)
+        self.tripwire = Tripwire(self._folder, self._name)
         place = self._name, self.release, self._url, self._folder
-        arguments = *place, self.skew, self._ready, self._check_tokens
+        arguments = *place, self.skew, self._ready, *self._switches
         self._process = _processes.Process(target=node.serve, args=arguments)
         with _polling:
             self._process.start()

@@ -7,16 +7,17 @@ import threading
 import time
 from datetime import UTC, datetime
 
-from sqlalchemy import update
+from sqlalchemy import bindparam, update
 
 from batchjobs import ScheduledJobsStarter, StoreError
 from batchjobs.clock import Clock
 from batchjobs.executors.live_run import LiveRun
 from batchjobs.model.reasons import LEASE_LOST
 from batchjobs.store import schema
-from batchjobs.store.sql import matching, placeholders
+from batchjobs.store.sql import matching
 from batchjobs.store.tables import runs
 from tests.chaos import workload
+from tests.chaos.bank import Bank, Tripwire
 from tests.chaos.ledger import Ledger
 
 
@@ -25,7 +26,7 @@ class SkewedClock(Clock):
         return datetime.fromtimestamp(time.time(), UTC)
 
 
-def serve(name, release, url, folder, skew, ready, check_tokens):
+def serve(name, release, url, folder, skew, ready, check_tokens, receipts):
     """`skew` and `ready` are memory that the harness shares."""
     log = os.open(folder / "nodes.log", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
     os.dup2(log, 2)
@@ -35,7 +36,8 @@ def serve(name, release, url, folder, skew, ready, check_tokens):
     if not check_tokens:
         ignore_tokens()
 
-    jobs, bindings = workload.jobs(release), (name, Ledger(folder / "ledger"))
+    jobs, bank = workload.jobs(release, receipts=receipts), Bank(url, Tripwire(folder, name))
+    bindings = workload.Bindings(name, Ledger(folder / "ledger"), bank)
     settings = workload.settings(release, f"{url}&application_name={name}")
     while True:
         try:
@@ -58,6 +60,6 @@ def say_when_ready(ready):
 def ignore_tokens():
     """Checkpoints match any token, and a node goes on with a run whose token has changed."""
     unfenced = update(schema.runs).where(*matching(schema.runs, "id"))
-    runs._CHECKPOINT = unfenced.values(placeholders(["progress"]))
+    runs._CHECKPOINT = unfenced.values(progress=bindparam("progress"))
     request_stop = LiveRun.request_stop
     LiveRun.request_stop = lambda run, stop: None if stop is LEASE_LOST else request_stop(run, stop)

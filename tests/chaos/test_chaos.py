@@ -1,6 +1,7 @@
 """A short run of the fault harness, and proof that each of its rules can fail."""
 
 import signal
+from decimal import Decimal
 
 import pytest
 
@@ -32,6 +33,20 @@ def test_without_the_token_check_they_are_broken(tmp_path_factory):
     # A node that freezes inside a transaction holds up the rest and loses nothing, so try again.
     expected = {"only_the_owner_records", "only_the_owner_starts_batches"}
     assert any(expected <= broken_rules().keys() for _ in range(4))
+
+
+@pytest.mark.parametrize("receipts", [True, False])
+def test_a_kill_just_after_a_commit_pays_twice_only_without_receipts(tmp_path, receipts):
+    plan = {"seed": 1, "count": 1, "seconds": 60, "deck": [faults.kill_after_payment]}
+    evidence = harness.run(tmp_path, **plan, receipts=receipts)[1]
+    assert signal.SIGKILL in [each.signal for each in evidence.exits]
+    broken = checker.violations(evidence)
+    if receipts:
+        assert broken == {}
+    else:
+        twice, *_, balance = broken["the_balance_is_exact"]
+        assert "was paid 2 times" in twice
+        assert balance.startswith(f"the balance is {evidence.balance},")
 
 
 def a_success(evidence):
@@ -75,6 +90,32 @@ def no_renewals(e):
     return e._replace(leases=list({lease.node: lease for lease in reversed(e.leases)}.values()))
 
 
+def a_cent_short(e):
+    return e._replace(balance=e.balance - Decimal("0.01"))
+
+
+def with_total(e, **changes):
+    return e._replace(totals=[e.totals[0]._replace(**changes), *e.totals[1:]])
+
+
+def wrong_sum(e):
+    return with_total(e, result=str(Decimal(e.totals[0].result) + Decimal("0.01")))
+
+
+def no_result(e):
+    return with_total(e, result=None)
+
+
+def counted_twice(e):
+    counts = e.totals[0].counts
+    return with_total(e, counts=counts | {"batches": counts["batches"] + 1})
+
+
+def rounding_error(e):
+    counts = e.totals[0].counts
+    return with_total(e, counts=counts | {"amount": counts["amount"] + Decimal("3e-15")})
+
+
 @pytest.mark.parametrize(
     ("forge", "rule"),
     [
@@ -87,6 +128,11 @@ def no_renewals(e):
         (everything_twice, checker.nothing_else_repeats),
         (killed_by_sigterm, checker.shutdowns_are_clean),
         (no_renewals, checker.no_batch_starts_on_an_overdue_lease),
+        (a_cent_short, checker.the_balance_is_exact),
+        (wrong_sum, checker.sums_are_exact),
+        (no_result, checker.sums_are_exact),
+        (counted_twice, checker.counts_are_exact),
+        (rounding_error, checker.counts_are_exact),
     ],
 )
 def test_forged_evidence_is_caught(evidence, forge, rule):

@@ -2,10 +2,12 @@
 
 import threading
 import time
+from decimal import Decimal
 from typing import NamedTuple
 
 from batchjobs import BatchProcessActor, BatchResult
-from tests.chaos.ledger import SECOND, Attempt, now
+from tests.chaos.bank import Bank, pay
+from tests.chaos.ledger import SECOND, Attempt, Ledger, now
 
 LEASE = 1.0
 SHUTDOWN_TIMEOUT = 10.0
@@ -23,6 +25,12 @@ class Spec(NamedTuple):
     flaky: bool = False
 
 
+class Bindings(NamedTuple):
+    node: str
+    ledger: Ledger
+    bank: Bank
+
+
 def always(seconds: int) -> dict[str, int]:
     return dict.fromkeys(RELEASES, seconds)
 
@@ -36,18 +44,31 @@ JOBS = {
     "rescheduled": Spec({"old": 1, "new": 2}, 8, 0.1),
     "retired": Spec({"old": 1}, 20, 0.1),
     "added": Spec({"new": 1}, 20, 0.1),
+    "sum": Spec(always(1), 90, 0.04, concurrency=2),
+    "pay": Spec(always(1), 40, 0.1, concurrency=2),
 }
+TOTALLED = ("sum", "pay")
+
+
+def amount(slot: int, batch: int) -> Decimal:
+    """It differs between runs and between batches, so that one cannot stand in for another."""
+    return Decimal("9.90") + slot // SECOND % 1000 + Decimal(batch) / 100
 
 
 class Work(BatchProcessActor[int]):
     def fetch_all_batches(self):
         return range(JOBS[self.key].batches)
 
-    def process_batch(self, batch):
-        (node, ledger), spec, run = self.bindings, JOBS[self.key], self.run
+    def begin(self, batch, began):
+        (node, ledger, _), run = self.bindings, self.run
         slot, thread = round(run.scheduled_at.timestamp() * SECOND), threading.get_ident()
-        attempt = Attempt(node, thread, self.key, slot, run.id, batch, run.batch_id, now())
+        attempt = Attempt(node, thread, self.key, slot, run.id, batch, run.batch_id, began)
         ledger.add(attempt)
+        return attempt
+
+    def process_batch(self, batch):
+        ledger, spec, run = self.bindings.ledger, JOBS[self.key], self.run
+        attempt = self.begin(batch, now())
         time.sleep(spec.seconds_each)
         if spec.flaky and batch % 3 == 0 and run.attempt == 1:
             return BatchResult.retry(after="50ms")
@@ -55,9 +76,60 @@ class Work(BatchProcessActor[int]):
         return BatchResult.success()
 
 
-def jobs(release: str) -> list[type]:
+class Sum(Work):
+    def process_batch(self, batch) -> BatchResult[Decimal]:
+        attempt = self.begin(batch, now())
+        time.sleep(JOBS[self.key].seconds_each)
+        return self.conclude(attempt)
+
+    def conclude(self, attempt):
+        value = amount(attempt.slot, attempt.batch)
+        self.run.count("batches", 1)
+        self.run.count("amount", value)
+        if attempt.batch % 5 == 0 and self.run.attempt == 1:
+            raise PlannedError
+        self.bindings.ledger.add(attempt._replace(done=now()))
+        return BatchResult.success(value)
+
+    def finish_run(self) -> Decimal:
+        time.sleep(0.3)  # so that faults land here too
+        return sum(self.run.results(), Decimal(0))
+
+
+class PlannedError(Exception):
+    """It comes after the attempt has counted and paid, and neither may stand."""
+
+
+class Pay(Sum):
+    def batch_transaction(self):
+        # An attempt begins here, as a silent network can hold up the way to process_batch.
+        self.began = now()
+        return self.bindings.bank.transaction()
+
+    def process_batch(self, batch) -> BatchResult[Decimal]:
+        return pay_slowly(self, self.run.transaction, self.begin(batch, self.began))
+
+
+class PayWithoutReceipts(Sum):
+    def process_batch(self, batch) -> BatchResult[Decimal]:
+        attempt = self.begin(batch, now())
+        with self.bindings.bank.transaction() as connection:
+            return pay_slowly(self, connection, attempt)
+
+
+def pay_slowly(job, connection, attempt):
+    """A node that freezes in the first pause is overtaken. In the second it holds the row."""
+    seconds = JOBS[job.key].seconds_each
+    time.sleep(0.7 * seconds)
+    pay(connection, attempt, amount(attempt.slot, attempt.batch))
+    time.sleep(0.3 * seconds)
+    return job.conclude(attempt)
+
+
+def jobs(release: str, *, receipts: bool) -> list[type]:
+    kinds = {"sum": Sum, "pay": Pay if receipts else PayWithoutReceipts}
     keys = [key for key, spec in JOBS.items() if release in spec.every]
-    return [type(key, (Work,), {"key": key}) for key in keys]
+    return [type(key, (kinds.get(key, Work),), {"key": key}) for key in keys]
 
 
 def settings(release: str, store: str) -> dict[str, object]:
@@ -81,4 +153,6 @@ def settings(release: str, store: str) -> dict[str, object]:
         for key, spec in JOBS.items()
         if release in spec.every
     }
+    for key in TOTALLED:
+        tables[key] |= {"retry-delay": "50ms", "retry-max-delay": "500ms"}
     return {"settings": framework, **tables}
