@@ -1,6 +1,5 @@
 """A lane from start to end: start its actor, work, conclude the run, stop the actor."""
 
-
 from batchjobs.jobs.stored_values import read_results
 from batchjobs.model import Failure, RunInfo, RunState, Stop
 from batchjobs.runs import receipts

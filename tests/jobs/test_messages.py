@@ -9,7 +9,7 @@ import pytest
 
 from batchjobs import current_run
 from batchjobs.testing import run_job
-from tests.support import batch_job, fail
+from tests.support import batch_job, eventually, fail
 
 tenant = contextvars.ContextVar("tenant", default=None)
 
@@ -145,3 +145,63 @@ def test_an_actor_has_one_context(sets):
 def test_it_can_still_be_started_as_any_pykka_actor():
     ref = batch_job([], on_receive=lambda self, message: message + 1).start()
     assert (ref.ask(1, timeout=10), ref.stop(timeout=10)) == (2, True)
+
+
+def test_a_stop_does_not_part_a_batch_from_its_commit():
+    log = []
+    work = batch_job(
+        range(2),
+        lambda self, batch: log.append(batch) or (self.actor_ref.stop(block=False) and None),
+        commit_batch=lambda self, batch, result: log.append("commit"),
+        on_stop=lambda self: log.append("stop"),
+    )
+    assert run_job(work).state == "succeeded"
+    assert log == [0, "commit", "stop", 1, "commit", "stop"]
+
+
+def test_an_actor_that_keeps_telling_itself_starves_no_batch():
+    def tick(self, _):
+        self.actor_ref.tell("tick")
+
+    assert run_job(batch_job(range(3), tick, on_receive=tick)).succeeded == 3
+
+
+def test_a_stop_during_on_stop_does_not_repeat_it():
+    stops = []
+    run_job(batch_job([1], on_stop=lambda self: stops.append(self.stop())))
+    assert len(stops) == 1
+
+
+def test_an_actor_that_always_stops_as_it_starts_fails_the_run():
+    info = run_job(batch_job([1], on_start=lambda self: self.stop()))
+    assert "stopped as soon as it had started" in info.reason
+
+
+def test_a_fetch_starts_again_if_its_actor_is_stopped(start, clock):
+    def fetch(self):
+        for n in range(5):
+            if self.closed:
+                return
+            if n == 2 and not self.bindings:
+                self.bindings.append(scheduler.pause_job(work))
+                eventually(lambda: scheduler._node.live.all()[0].state.hold)
+                self.stop()
+            yield n
+
+    work = batch_job(fetch, closed=False, on_stop=lambda self: setattr(self, "closed", True))
+    scheduler = start(work, bindings=(paused := []))
+    handle = scheduler.run_now(work)
+    eventually(lambda: paused and not pykka.ActorRegistry.get_by_class(work))
+    scheduler.resume_job(work)
+    assert handle.wait(30).total == 5
+
+
+def test_what_a_second_fetch_leaves_on_a_fresh_actor_is_noticed():
+    def fetch(self):
+        if self.run.attempt == 1:
+            self.stop()
+            raise OSError
+        self.prices = {"a": 1}
+        return [1]
+
+    assert not run_job(batch_job(fetch), raise_errors=True).resumable
