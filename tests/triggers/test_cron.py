@@ -162,6 +162,40 @@ def test_describe(expression, words):
     assert Cron(expression).describe() == words
 
 
+@pytest.mark.parametrize("dialect", [None, "unix", "spring", "croniter"])
+@pytest.mark.parametrize("day", ["1-7", "1-7/1", "13", "1,15", "*/2", "2/10", "L", "15W"])
+@pytest.mark.parametrize("weekday", ["MON", "1-5", "1,3", "1-2,5", "*/2", "1/2", "5L", "1#2,3#4"])
+def test_a_description_joins_day_and_weekday_as_the_slots_do(dialect, day, weekday):
+    def cron(day, weekday):
+        return Cron(f"0 9 {day} * {weekday}", cron_dialect=dialect)
+
+    both, by_date, by_weekday = cron(day, weekday), cron(day, "*"), cron("*", weekday)
+    is_either = all(
+        both.next_after(eve) == min(by_date.next_after(eve), by_weekday.next_after(eve))
+        for eve in (datetime.fromisoformat(f"2029-01-{n:02}T12:00Z") for n in range(1, 32))
+    )
+    joint = ", or on " if is_either else ", only on "
+    assert both.describe().startswith(by_date.describe().removesuffix(" (UTC)") + joint)
+
+
+@pytest.mark.parametrize(
+    ("expression", "dialect", "words"),
+    [
+        ("0 0 9 1 * MON", "spring", "on day 1 of the month, only on Monday"),
+        ("0 9 1 6 1-5", None, "on day 1 of the month, or on Monday through Friday, only in June"),
+        ("0 9 1 * 5L", None, "on day 1 of the month, or on the last Friday of the month"),
+        ("0 9 */1 * MON", None, "only on Monday"),
+        ("0 9 */1 * MON", "croniter", ""),
+        ("0 9 1 * */1", None, "on day 1 of the month"),
+        ("0 9 1 * */1", "croniter", ""),
+        ("0,00 9,9 * * 0,SUN,7", None, "only on Sunday"),
+    ],
+)
+def test_describe_days(expression, dialect, words):
+    expected = f"at 09:00, {words}".rstrip(", ")
+    assert Cron(expression, cron_dialect=dialect).describe() == f"{expected} (UTC)"
+
+
 def test_its_libraries_are_imported_only_when_needed():
     code = (
         "import sys, batchjobs; print({'croniter', 'cron_descriptor', 'holidays'} & {*sys.modules})"

@@ -75,6 +75,10 @@ def test_a_hash_never_changes_and_is_stored_as_numbers():
     assert trigger.for_job("other") is trigger
 
 
+def test_a_value_that_hashes_give_twice_is_described_once():
+    assert Cron("H,H * * * *").for_job("a").describe() == Cron("H * * * *").for_job("a").describe()
+
+
 def test_hashes_spread_jobs_within_their_bounds():
     def values(expression, place):
         trigger = Cron(expression)
@@ -84,6 +88,10 @@ def test_hashes_spread_jobs_within_their_bounds():
     assert values("0 0 0 ? * H", 5) == set("1234567")
     assert values("0 0 0 ? * H(2-6)", 5) == set("23456")
     assert values("0 0 * * H(6-7)", 4) == set("60")
+    assert values("0 0 * * H(MON-FRI)", 4) == set("12345")
+    assert values("0 0 0 ? * h(mon-friday)", 5) == set("23456")
+    assert values("0 0 * * H(SAT-SUN)", 4) == set("60")
+    assert values("0 0 1 H(JAN-3) *", 3) == set("123")
     assert values("H/30,59 * * * *", 0) == {f"{n},{n + 30},59" for n in range(30)}
 
 
@@ -94,7 +102,10 @@ def test_hashes_spread_jobs_within_their_bounds():
         ("0 H(0-24) * * *", "'24' in the hour field should be a number from 0 to 23"),
         ("H/0 * * * *", "has a step of 0"),
         ("H/90 * * * *", "has a step of more than 60"),
-        ("H-5 * * * *", "in the minute field"),
+        ("H-5 * * * *", "in the minute field should be H, a range such as"),
+        ("0 0 * * H(MON)", "in the weekday field should be H, a range such as"),
+        ("0 0 * * H(FRI-MON)", "should have a rising range"),
+        ("0 0 * * H(MON-FRY)", "'FRY' in the weekday field should be a number from 0 to 7 or a"),
         ("0 0 0 * * ? H", "in the year field"),
     ],
 )

@@ -4,9 +4,11 @@ A fixed time has one slot when the clock first reaches or passes it. Any other e
 slot whenever the clock shows a match: twice in a repeated hour, and never in a skipped one.
 """
 
+import re
 from bisect import bisect_left
 from datetime import tzinfo
 from functools import lru_cache
+from typing import Any
 
 from batchjobs.common.spans import DAY, SECOND, Span, span_at, spans_over
 from batchjobs.triggers.cron import fields
@@ -71,20 +73,37 @@ parse = lru_cache(maxsize=16_384)(Expression)
 
 @lru_cache(maxsize=16_384)
 def in_words(text: str, dialect: Dialect | None) -> str:
-    from cron_descriptor import ExpressionDescriptor, Options  # type: ignore[import-untyped]
-
-    parts, weekdays, _ = read(text, dialect)
+    parts, weekdays, either = read(text, dialect)
     order = fields.SECOND, fields.MINUTE, fields.HOUR, fields.DAY, fields.MONTH, weekdays
     # cron-descriptor would call */45 "every 45 minutes", and counts weekdays from 0.
     for n, field in enumerate([*order, fields.YEAR]):
-        parts[n] = field.in_unix_numbers(fields.without_uneven_steps(parts[n], field))
-    options = Options()
-    options.locale_code, options.use_24hour_time_format = "en_US", True
+        values = fields.without_repeats(fields.without_uneven_steps(parts[n], field), field)
+        parts[n] = field.in_unix_numbers(values)
     try:
-        words: str = ExpressionDescriptor(" ".join(parts), options).get_description()
+        words = _joined_words(parts, either)
     except Exception:  # it knows less of the grammar than we do, and has no one error class
         return f"cron {text}"
     return words[0].lower() + words[1:]
+
+
+def _joined_words(parts: list[str], either: bool) -> str:
+    """Given both day fields, cron-descriptor would join them by a rule of its own."""
+    from cron_descriptor import ExpressionDescriptor, Options  # type: ignore[import-untyped]
+
+    options = Options()
+    options.locale_code, options.use_24hour_time_format = "en_US", True
+
+    def describer(day: str, weekday: str, month: str = parts[4], year: str = parts[6]) -> Any:
+        return ExpressionDescriptor(" ".join([*parts[:3], day, month, weekday, year]), options)
+
+    day = "*" if {"*", "*/1", "/1", "1/1"} & {*parts[3].split(",")} else parts[3]
+    weekday = "*" if {"*", "*/1", "/1", "0/1"} & {*parts[5].split(",")} else parts[5]
+    if "*" in (day, weekday):
+        return str((describer("*", "*") if either else describer(day, weekday)).get_description())
+    start, rest = describer(day, "*", "*", "*").get_description(), describer("*", weekday)
+    weekdays = re.sub("^(, every day)?(, )?(only )?(on )?", "", rest.get_day_of_week_description())
+    end = rest.get_month_description() + rest.get_year_description()
+    return f"{start}, {'or' if either else 'only'} on {weekdays}{end}"
 
 
 @lru_cache(maxsize=4096)

@@ -8,7 +8,7 @@ from batchjobs.common.wording import shown
 from batchjobs.triggers.calendars.calendar import WEEKDAYS
 
 _TERM = re.compile(r"(?:\*|(?P<low>\w+)(?:-(?P<high>\w+))?)(?:/(?P<step>[0-9]+))?")
-_HASHED = re.compile(r"H(?:\(([0-9]+)-([0-9]+)\))?(?:/[0-9]+)?")
+_HASHED = re.compile(r"H(?:\((\w+)-(\w+)\))?(/[0-9]+)?")
 _NUMBER = re.compile(r"(?<![/#0-9])[0-9]+")
 _MONTHS = "january february march april may june july august september october november december"
 _FROM_SUNDAY = (WEEKDAYS[-1], *WEEKDAYS[:-1])
@@ -66,12 +66,23 @@ def with_hashes(text: str, field: CronField, key: str) -> str:
     """The field with numbers in place of each H. One key always gives the same numbers."""
     terms = text.split(",")
     for n, term in enumerate(terms):
-        if field is not YEAR and (match := _HASHED.fullmatch(term)):
-            if match[1] and field.number(match[1]) >= field.number(match[2]):
-                raise field.error(term, "should have a rising range, such as H(1-5)")
-            term = "H(1-28)" if field is DAY and term == "H" else term  # so no month is missed
-            terms[n] = ",".join(map(str, _by_croniter(term, field, key)))
+        if field is not YEAR and re.search(r"\bH\b", term):
+            terms[n] = ",".join(map(str, _by_croniter(_hashed_term(term, field), field, key)))
     return ",".join(terms)
+
+
+def _hashed_term(text: str, field: CronField) -> str:
+    """As croniter reads it, which is without names."""
+    if not (match := _HASHED.fullmatch(text)):
+        raise field.error(text, "should be H, a range such as H(1-5), or a step such as H/2")
+    if not match[1]:
+        return "H(1-28)" if field is DAY and text == "H" else text  # so no month is missed
+    low, high = field.number(match[1]), field.number(match[2])
+    if field is UNIX_WEEKDAY and low and not high:  # Sunday also ends the week
+        high = 7
+    if low >= high:
+        raise field.error(text, "should have a rising range, such as H(1-5)")
+    return f"H({low}-{high}){match[3] or ''}"
 
 
 def check_steps(text: str, field: CronField, quartz: bool) -> None:
@@ -95,6 +106,16 @@ def without_uneven_steps(text: str, field: CronField) -> str:
             if not (is_even and len(values) > 1 and len(terms) == 1):
                 terms[n] = ",".join(map(str, values))
     return ",".join(terms)
+
+
+def without_repeats(text: str, field: CronField) -> str:
+    terms: dict[int | str, str] = {}
+    for term in text.split(","):
+        try:
+            terms.setdefault(field.number(term) % field.cycle, term)
+        except ValueError:  # it is more than one value
+            terms[term] = term
+    return ",".join(terms.values())
 
 
 @lru_cache(maxsize=8192)
