@@ -149,3 +149,77 @@ def test_init_takes_one(start):
     tables = {"settings": {"store": "memory"}, "tick": {"retries": 7}}
     scheduler = start(recorder([]), init={"settings": Dynaconf(scheduledjobs=tables)})
     assert scheduler.settings()["tick.retries"].value == 7
+
+
+TOKEN = "@read_file mounted"
+LOGIN = "APP_SCHEDULEDJOBS__MY_JOB__DATA__LOGIN"
+
+
+@pytest.mark.parametrize("merge", [True, False])
+@pytest.mark.parametrize(
+    ("variables", "name", "text"),
+    [
+        ({LOGIN: TOKEN}, "", ""),
+        ({LOGIN: f'{TOKEN} "a default"'}, "", ""),
+        ({LOGIN: f"@strip {TOKEN}"}, "", ""),
+        ({LOGIN: '@read_file "with a space"'}, "", ""),
+        ({"APP_NAME": "mounted", LOGIN: "@read_file @format {this.name}"}, "", ""),
+        ({"APP_PIN": TOKEN, LOGIN: "@get pin"}, "", ""),
+        ({LOGIN: "@format {this.pin}"}, "b.toml", f"pin = '{TOKEN}'"),
+        ({"APP_SCHEDULEDJOBS__MY_JOB__DATA": f'{{login="{TOKEN}"}}'}, "", ""),
+        ({"APP_SCHEDULEDJOBS__MY_JOB__DATA": "@json @read_file table"}, "", ""),
+        ({}, "b.toml", "scheduledjobs.my-job.data = '@json @read_file table'"),
+        ({}, "b.toml", f"scheduledjobs.my-job.data.login = '{TOKEN}'"),
+        ({}, "b.yaml", f"scheduledjobs.my-job.data.login: '{TOKEN}'"),
+        ({}, "b.py", f"SCHEDULEDJOBS__MY_JOB__DATA__LOGIN = '{TOKEN}'"),
+    ],
+)
+def test_a_file_that_it_reads_is_secret_by_any_route(
+    load, monkeypatch, variables, name, text, merge
+):
+    files = {"a.toml": "scheduledjobs.my-job.description = 'open'", name or "b.toml": text}
+    mounts = {"mounted": "hunter2\n", "with a space": "hunter2", "table": '{"login": "hunter2"}'}
+    for each, content in (files | mounts).items():
+        Path(each).write_text(content)
+    for each, value in variables.items():
+        monkeypatch.setenv(each, value)
+    paths = [str(Path(each).absolute()) for each in files]
+    snapshot = load(Dynaconf(settings_files=paths, envvar_prefix="APP", merge_enabled=merge))
+    assert list(snapshot.jobs["my-job"].settings.data.values()) == ["hunter2"]
+    assert snapshot.redact("open hunter2") == "open ***"
+    assert "hunter2" not in repr(trace(snapshot, "my-job"))
+
+
+@pytest.mark.parametrize("as_given", [lambda host: host, lambda host: [{}, host]])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("b.toml", "a = 1\npin = hunter2"),
+        ("b.json", '{"pin": hunter2}'),
+        ("b.yaml", "pin: [hunter2\nb: }"),
+        ("b.py", "PIN = 'hunter2'.missing"),
+        ("a.local.toml", "pin = hunter2"),
+    ],
+)
+def test_a_file_that_it_cannot_load_is_named(faults, as_given, name, text):
+    Path("a.toml").write_text("debug = true")
+    Path(name).write_text(text)
+    paths = [str(Path(each).absolute()) for each in ("a.toml", name.replace(".local", ""))]
+    (fault,) = faults(as_given(Dynaconf(settings_files=paths)))
+    assert f"{name}): cannot be loaded: " in fault
+    assert "hunter2" not in fault
+
+
+def test_so_is_a_failure_that_is_in_no_file(faults, monkeypatch):
+    monkeypatch.setenv(LOGIN, "@format {this.nothing}")
+    (fault,) = faults(Dynaconf(scheduledjobs={"my-job": {"retries": 1}}, envvar_prefix="APP"))
+    assert "interpolate" in fault
+
+
+def test_a_value_that_the_program_gave_it_says_so(load):
+    host = Dynaconf(scheduledjobs={"my-job": {"retries": 1}})
+    host.set("scheduledjobs.my-job.concurrency", 2)
+    host.setdefault("scheduledjobs.my-job.description", "a")
+    sources = map(load(host).source, ["my-job.retries", "my-job.concurrency", "my-job.description"])
+    places = ["its arguments", "set in code", "setdefault"]
+    assert list(sources) == [f"the Dynaconf object ({place})" for place in places]

@@ -55,7 +55,7 @@ def read_document(
         except ModuleNotFoundError:
             problem = missing_extra("HOCON", "hocon")
         except Exception as error:  # each parser has errors of its own
-            problem = f"is not valid {FORMATS[suffix]}: {_without_quotations(error)}"
+            problem = f"is not valid {FORMATS[suffix]}: {without_quotations(error)}"
             if "\xa0".encode() in raw:
                 problem += "; it has no-break spaces, which may need to be plain ones"
         else:
@@ -103,13 +103,13 @@ def _dynaconf(**options: object) -> Any:
     return Dynaconf(**alone, main_env="main", dynaboxify=False, **options)
 
 
-def _without_quotations(error: Exception) -> str:
+def without_quotations(error: Exception) -> str:
     """A parser's complaint and where it arose, less the file's text, which may be a secret."""
     mark = getattr(error, "problem_mark", None)
     text = str(getattr(error, "problem", None) or error)
     position = re.search(r"line \d+,? column \d+", text)
     where = f"line {mark.line + 1}, column {mark.column + 1}" if mark else position and position[0]
-    complaint = re.match(r"""(?:'[^\w\s]'|'\\t'|(?!:? ?\(?(?:at )?line \d)[^'"(\n])*""", text)
+    complaint = re.match(r"""(?:'[^\w\s]'|'\\t'|n't\b|(?!:? ?\(?(?:at )?line \d)[^'"(\n])*""", text)
     words = complaint[0].rstrip(" :,") if complaint else ""
     return f"{words} (at {where})" if where else words
 

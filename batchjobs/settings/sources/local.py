@@ -10,7 +10,7 @@ from batchjobs.settings.layers import FRAMEWORK, ROOT, File, Layer, Report
 from batchjobs.settings.merge.sections import resembles_root
 from batchjobs.settings.sources.environment import ENV_NAME, read_environment
 from batchjobs.settings.sources.files import FORMATS, read_file, within_limits
-from batchjobs.settings.sources.program_dynaconf import read_dynaconf
+from batchjobs.settings.sources.program_dynaconf import loaded, read_dynaconf
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,7 @@ class Sources:
         self._paths: list[tuple[str, Path, Path]] = []
         """Each with its rank, as given, and in full: the program may change its folder."""
         self._fixed = read_environment() if ambient else []
+        sources = loaded(sources, report)
         if isinstance(sources, WithOptions):
             options = {ROOT: {FRAMEWORK: sources.framework}}
             self._fixed.append(Layer("the command line", options, rank="~"))
@@ -50,7 +51,7 @@ class Sources:
         if sources is None:
             sources = [_DEFAULT_FOLDER] if ambient else []
         listed = sources if isinstance(sources, list | tuple) else [sources]
-        for number, source in enumerate(listed, 1):
+        for number, source in enumerate((loaded(each, report) for each in listed), 1):
             rank = f"{number:06}"  # below the variables, whose ranks are their names
             if hasattr(source, "loaded_by_loaders"):  # importing dynaconf to ask would be slow
                 self._fixed += read_dynaconf(source, rank, report)
