@@ -53,14 +53,18 @@ class LifeCycle:
 
     def wait_for(self, caught: list[signal.Signals]) -> None:
         node = self._orders.node
-        while not caught and not node.closed.wait(_SIGNAL_POLL):
-            pass
-        with self.hurried_by_ctrl_c():
-            if caught:
-                # With work to wait for it is a warning, which shows even if logging is not set up.
-                text = f"Got {caught[0].name}; shutting down. Send it again to stop now."
-                node.log.say(logging.WARNING if node.live else logging.INFO, text)
-            self.shut_down(None)
+        try:
+            with self.hurried_by_ctrl_c():  # the second may come before the first is noticed
+                while not caught and not node.closed.wait(_SIGNAL_POLL):
+                    pass
+                if caught:
+                    # With work to wait for it is a warning, which shows without logging set up.
+                    text = f"Got {caught[0].name}; shutting down. Send it again to stop now."
+                    node.log.say(logging.WARNING if node.live else logging.INFO, text)
+                self.shut_down(None)
+        except KeyboardInterrupt:
+            self.shut_down(None)  # which now waits for nothing
+            raise
 
     @contextlib.contextmanager
     def hurried_by_ctrl_c(self) -> Iterator[None]:

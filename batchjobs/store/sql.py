@@ -4,7 +4,6 @@ A statement is compiled once for each kind of database. Going through `Connectio
 time would cost several times what SQLite does.
 """
 
-import collections
 import functools
 import json
 import operator
@@ -130,8 +129,10 @@ def named(query: Select[Any], rows: Iterable[Row]) -> Iterator[Any]:
 
 @functools.cache
 def _row_maker(query: Select[Any]) -> Callable[[Row], Any]:
-    kind = collections.namedtuple("kind", query.selected_columns.keys())  # type: ignore[misc]
-    return functools.partial(tuple.__new__, kind)  # twice as quick as `_make`
+    """`namedtuple` calls `eval`, after which a Python that is ending on Ctrl-C exits with 1."""
+    names = query.selected_columns.keys()
+    columns = {name: property(operator.itemgetter(n)) for n, name in enumerate(names)}
+    return type("NamedRow", (tuple,), {"__slots__": (), **columns})
 
 
 def fields_of(record: object, columns: Iterable[str]) -> dict[str, Any]:

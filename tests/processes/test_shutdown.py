@@ -1,5 +1,6 @@
 """A process is asked to stop, or comes to its end."""
 
+import json
 import signal
 import time
 
@@ -64,3 +65,41 @@ def test_a_second_signal_ends_the_process_at_once(serve, observer, number):
     process.expect("Send it again")
     process.send(number)
     assert process.finish() == -number
+
+
+LATE_QUERY = """
+import atexit, sqlalchemy
+from batchjobs.store.sql import named
+
+query = sqlalchemy.select(sqlalchemy.column("a"))
+query.selected_columns
+atexit.register(named, query, [])
+raise KeyboardInterrupt
+"""
+
+TWICE = """
+import os, runpy, signal, threading, time
+
+def twice():
+    while signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+        time.sleep(0.001)
+    os.kill(os.getpid(), signal.SIGINT)
+    while signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL:
+        time.sleep(0.001)
+    os.kill(os.getpid(), signal.SIGINT)
+
+signal.signal(signal.SIGUSR1, lambda *_: threading.Thread(target=twice, daemon=True).start())
+runpy.run_module("tests.processes.programs.serve")
+"""
+
+
+def test_so_does_one_that_comes_before_the_shutdown_has_begun(python):
+    tables = {"count": {"pause-at": 4}, "settings": {"shutdown-timeout": "10 minutes"}}
+    process = python("-c", TWICE, json.dumps(tables))
+    process.expect("paused")
+    process.send(signal.SIGUSR1)
+    assert process.finish() == -signal.SIGINT
+
+
+def test_a_query_that_is_first_used_on_the_way_out_leaves_the_status_of_ctrl_c(python):
+    assert python("-c", LATE_QUERY).finish() == -signal.SIGINT
