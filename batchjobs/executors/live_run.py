@@ -8,8 +8,8 @@ from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
 from batchjobs.clock import Clock
+from batchjobs.executors.actors.remote import Executor
 from batchjobs.executors.places import MAX_HUNG, Places
-from batchjobs.executors.remote_actor import Executor
 from batchjobs.executors.worker import CallInFlight, Worker
 from batchjobs.jobs.definition import JobDefinition
 from batchjobs.model import Checkpoint, Failure, Reason, RunRecord, RunState, Stop

@@ -29,8 +29,8 @@ def results(run: Run, lock: threading.Lock, ledger: Ledger) -> Iterator[Any]:
     lacking = progress.succeeded_earlier + progress.succeeded - found
     if lacking and not progress.collects and "finish_run" in run.job.own_hooks:
         raise MisuseError(
-            f"results() would lack {lacking:,} batches, as the run began before the job had a "
-            "finish_run. Start a new run."
+            f"results() would lack {lacking:,} batches, which were processed before the job "
+            "read its results. Start a new run."
         )
 
 

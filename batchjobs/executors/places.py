@@ -5,10 +5,10 @@ import threading
 from collections import Counter
 from collections.abc import Callable
 
+from batchjobs.executors.actors.remote import Executor
 from batchjobs.executors.dask.executor import Dask
 from batchjobs.executors.event_loop import EventLoop
 from batchjobs.executors.processes.pool import Processes
-from batchjobs.executors.remote_actor import Executor
 from batchjobs.executors.sending import Bindings
 from batchjobs.executors.threads import ThreadPool
 

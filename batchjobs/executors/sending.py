@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from batchjobs.errors import UnsendableError
-from batchjobs.executors.guest import Invitation, Request
+from batchjobs.executors.actors.guest import Invitation, Request
 
 Dumps = Callable[[Any], bytes]
 

@@ -9,9 +9,9 @@ from typing import Any, Protocol
 
 from batchjobs.clock import Uptime
 from batchjobs.executors import outcomes
-from batchjobs.executors.local_actor import LocalActor
+from batchjobs.executors.actors.local import LocalActor
+from batchjobs.executors.actors.remote import Executor, Pending, RemoteActor
 from batchjobs.executors.places import Places
-from batchjobs.executors.remote_actor import Executor, Pending, RemoteActor
 from batchjobs.model import SHUTDOWN, Activity, DroppedBatch, Failure, Number
 from batchjobs.runs import steps
 from batchjobs.runs.lane import MAIL, Lane

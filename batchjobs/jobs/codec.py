@@ -55,7 +55,9 @@ class Codec:
             why = str(error) if isinstance(error, NotStorableError) else "does not fit its type"
             raise NotStorableError(f"{self._named(batch)} {why}") from None
         was, now = (type(part).__name__ for part in _difference(batch, back))
-        how = f"a {was} as a {now}" if was != now else f"a {was} with another value or time zone"
+        how = (
+            f"{_a(was)} as {_a(now)}" if was != now else f"a {was} with another value or time zone"
+        )
         raise NotStorableError(
             f"{self._named(batch)} does not come back from JSON as it was ({how})"
         )
@@ -116,6 +118,10 @@ def detached(value: Any, depth: int = 20) -> Any:
     if depth and kind is dict:
         return {key: detached(item, depth - 1) for key, item in value.items()}
     return value.copy() if kind in (set, deque, bytearray) else value
+
+
+def _a(noun: str) -> str:
+    return f"an {noun}" if noun[0] in "aeioAEIO" else f"a {noun}"
 
 
 def _difference(one: Any, other: Any) -> tuple[Any, Any]:

@@ -19,7 +19,7 @@ def kept_result(codec: Codec, value: Any, hook: str) -> Kept:
     except NotStorableError as error:
         example = "-> YourType" if hook == "finish_run" else "-> BatchResult[YourType]"
         raise MisuseError(
-            f"{error}. Return plain JSON values, or declare the exact type, as in `{example}`."
+            f"{error}. Return plain JSON values, or values of exactly the type in `{example}`."
         ) from None
     if len(text) > MAX_RESULT_BYTES // 4 and len(text.encode()) > MAX_RESULT_BYTES:
         raise MisuseError("a result takes over 1 MB as JSON. Save it elsewhere, and return where.")

@@ -56,7 +56,8 @@ class Progress:
     succeeded_earlier: int = 0
     has_results: bool = False
     collects: bool = False
-    """Its plan was made for a `finish_run`."""
+    """Its plan was made for a `finish_run`, so a batch without a result is meant to have none."""
+    has_tried_finish: bool = False
     gathered: tuple[str, ...] = ()
     """The attributes of its actors that batches have changed."""
     holder: Holder | None = Holder.JOB
@@ -78,7 +79,8 @@ class Progress:
 
     @property
     def lacks_only_finish(self) -> bool:
-        return self.collects and self.succeeded == self.total and not self.complete
+        is_owed = self.collects or self.has_tried_finish
+        return is_owed and self.succeeded == self.total and not self.complete
 
     def take_over(self, earlier: "Progress") -> None:
         """Go on with the work of a run whose plan was stored."""

@@ -74,6 +74,8 @@ class RunRecord:
     progress: Progress = field(default_factory=Progress)
     unreadable: str | None = None
     """What this node cannot read of its row. It does not start such a run."""
+    store: str = ""
+    """Where it is kept. Filled in when it starts."""
 
     def copy(self) -> "RunRecord":
         twin = RunRecord(*_FIELDS(self))

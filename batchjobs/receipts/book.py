@@ -11,7 +11,7 @@ from batchjobs.errors import BatchJobsError, MisuseError
 from batchjobs.model import Gain, RunRecord
 from batchjobs.receipts import table
 from batchjobs.receipts.table import Database, Receipt
-from batchjobs.receipts.transactions import Transaction, is_async, opened
+from batchjobs.receipts.transactions import Transaction, is_async, within
 
 T = TypeVar("T")
 
@@ -27,7 +27,9 @@ class ReceiptBook:
     def __init__(self, actor: Any, record: RunRecord, resolve: Callable[..., Any]) -> None:
         """`resolve` calls a function in the actor's context, and awaits what it returns."""
         self._actor, self._resolve = actor, resolve
-        self._job = hashlib.sha256(f"{record.app}\n{record.job}".encode()).hexdigest()[:32]
+        # With the store, which alone knows which of the job's receipts are still needed.
+        names = ascii((record.store, record.app, record.job))
+        self._job = hashlib.sha256(names.encode()).hexdigest()[:32]
         self._turn = record.id, record.token
 
     def prepare(self) -> None:
@@ -115,12 +117,9 @@ class ReceiptBook:
         return self._within(lambda transaction: transaction.do(question))
 
     def _within(self, work: Callable[[Transaction], Awaitable[T]]) -> T:
-        async def inside() -> T:
-            async with opened(manager) as transaction:
-                return await work(transaction)
-
         (manager,) = self._resolve(_made, self._actor.batch_transaction)
-        return self._resolve(inside if is_async(manager) else lambda: _finished(inside()))  # type: ignore[no-any-return]
+        inside = within(manager, work)
+        return self._resolve(lambda: inside if is_async(manager) else _finished(inside))  # type: ignore[no-any-return]
 
 
 def _made(hook: Callable[[], Any]) -> Any:

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from collections import deque
 from collections.abc import Mapping
-from types import SimpleNamespace
+from types import MemberDescriptorType, SimpleNamespace
 from typing import Any
 
 from pydantic import BaseModel
@@ -31,6 +31,8 @@ class ActorState:
         bindings = actor.bindings
         parts = bindings if isinstance(bindings, Mapping) else getattr(bindings, "__dict__", {})
         self._shared = {id(bindings), id(actor), *map(id, parts.values())}
+        members = (each for base in type(actor).__mro__[:-1] for each in vars(base).items())
+        self._slots = [name for name, member in members if type(member) is MemberDescriptorType]
         self._before = self._picture()
 
     def changed(self) -> list[str]:
@@ -53,10 +55,16 @@ class ActorState:
         }
         return {
             name: value
-            for name, value in (on_class | vars(self._actor)).items()
+            for name, value in (on_class | self._own()).items()
             if name not in OURS
             and not isinstance(getattr(kind, name, None), functools.cached_property)
         }
+
+    def _own(self) -> dict[str, Any]:
+        actor: object = self._actor
+        if not self._slots:
+            return vars(actor)
+        return vars(actor) | {n: getattr(actor, n) for n in self._slots if hasattr(actor, n)}
 
     def _trace(self, value: Any, depth: int, seen: set[int]) -> Any:
         if value is None or isinstance(value, str | int | bytes):

@@ -13,7 +13,7 @@ from batchjobs.runs.pacing import Pulse, RateLimiter, Sleeper, Stopwatch
 from batchjobs.runs.plan import Journal, Plan
 from batchjobs.runs.steps import Place
 from batchjobs.settings import JobSettings
-from batchjobs.settings.masking import masked
+from batchjobs.settings.masking import Secrets, masked
 
 _SUCCESS = Stop(RunState.SUCCEEDED, None)
 _MOST_COUNTS = 10_000
@@ -131,10 +131,12 @@ class Run:
             elif self.holders.get(name) is not holder:
                 self.holders.pop(name, None)
 
-    def masked(self, text: str) -> str | None:
+    def masked(self, text: str, *, is_result: bool = False) -> str | None:
         """JSON without its secrets, if it has any. They may be unknown when it is shown."""
         value = json.loads(text)
-        shown = json.dumps(masked(value, self.redact))
+        own = Secrets()
+        own.find(value if is_result else None)
+        shown = json.dumps(masked(value, lambda part: own.redact(self.redact(part)), keys=True))
         return None if shown == json.dumps(value) else shown
 
     def checkpoint(self, chunk: Chunk | None = None, discard: tuple[str, ...] = ()) -> Checkpoint:
@@ -175,7 +177,7 @@ class Run:
 
     def _verdict(self) -> Stop:
         stop, progress = self.stop, self.progress
-        has_finished = progress.collects and progress.complete and not progress.dropped
+        has_finished = progress.has_tried_finish and progress.complete
         if stop is not None and stop.state is RunState.CANCELLED and has_finished:
             return _SUCCESS  # it came too late, and no retry could deliver the result
         if stop is not None and (stop is not SHUTDOWN or not progress.complete):

@@ -19,6 +19,7 @@ def execute(lane: Lane) -> Steps[None]:
 
 
 def finish(lane: Lane) -> Steps[None]:
+    lane.run.progress.has_tried_finish = True
     yield from _Finish(lane, Place.NODE).perform()
 
 
@@ -26,7 +27,7 @@ def partial_tally(hook: str, names: list[str]) -> str:
     return (
         f"{hook} reads {', '.join(f'self.{name}' for name in names)}, which batches change, but "
         "its actor saw only some of them. Return each batch's part as BatchResult.success(value), "
-        "and read the parts with self.run.results()."
+        "and read the parts with self.run.results(). If it is only a cache, do not read it there."
     )
 
 
@@ -37,7 +38,7 @@ class _Execute(WholeRunTask):
         run, progress = self.run, self.run.progress
         reply = yield from self.lane.call(Call(self.place, self.hook))
         if reply.partial_reads:
-            progress.collects = False  # no retry could make the tally whole
+            progress.collects = False  # a later release must not take its results for whole
             self.lane.fail_run(partial_tally(self.hook, [*reply.partial_reads]))
         if isinstance(outcome := reply.outcome, Failure):
             return RETRY, outcome
@@ -49,7 +50,8 @@ class _Execute(WholeRunTask):
                 f"only a batch can return BatchResult.{outcome.kind}(). To be retried, raise."
             )
         if reply.result is not None:
-            progress.result, progress.masked_result = reply.result, run.masked(reply.result.text)
+            progress.result = reply.result
+            progress.masked_result = run.masked(reply.result.text, is_result=True)
         run.add_counts(reply.counts)
         run.note_complete()
         return SUCCESS, None

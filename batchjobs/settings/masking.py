@@ -86,12 +86,12 @@ class Secrets:
             self._texts.update(forms)
 
 
-def masked(value: Any, redact: Callable[[str], str]) -> Any:
+def masked(value: Any, redact: Callable[[str], str], *, keys: bool = False) -> Any:
     """A JSON value with `redact` applied to each text and number in it."""
     if isinstance(value, dict):
-        return {key: masked(each, redact) for key, each in value.items()}
+        return {redact(k) if keys else k: masked(v, redact, keys=keys) for k, v in value.items()}
     if isinstance(value, list):
-        return [masked(each, redact) for each in value]
+        return [masked(each, redact, keys=keys) for each in value]
     if value is None or isinstance(value, bool):
         return value
     text = redact(str(value))

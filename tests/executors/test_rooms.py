@@ -6,8 +6,8 @@ import distributed
 import pytest
 
 from batchjobs import RunState
+from batchjobs.executors.actors.guest import Invitation, Request
 from batchjobs.executors.dask import rooms
-from batchjobs.executors.guest import Invitation, Request
 from batchjobs.executors.sending import Bindings
 from batchjobs.model.records import RunRecord
 from tests.executors.jobs import Step, Steps, StepSettings

@@ -5,6 +5,7 @@ import threading
 
 import pytest
 import sqlalchemy
+from sqlalchemy.orm import Session
 
 from batchjobs import BatchResult, JobError, ScheduledJobActor
 from batchjobs.testing import run_job
@@ -28,6 +29,36 @@ def test_only_an_attempt_that_succeeds_commits(bank, kind):
 
     info = run_job(bank.job(4, then, kind))
     assert (info.state, info.result, bank.charges()) == ("succeeded", [0, 1, 2, 3], [0, 1, 2, 3])
+    assert info.counts == {"charged": 4}
+
+
+@pytest.mark.parametrize("style", ["sets up", "swallows outside", "swallows inside", "joins"])
+def test_a_manager_of_the_users_own_commits_what_succeeded_and_no_more(bank, style):
+    @contextlib.contextmanager
+    def own(self):
+        if style == "sets up":
+            with Session(bank.engine) as session:
+                session.execute(sqlalchemy.text("SELECT 1"))
+                yield session
+        elif style == "swallows outside":
+            with contextlib.suppress(Exception), bank.engine.begin() as connection:
+                yield connection
+        elif style == "swallows inside":
+            with bank.engine.begin() as connection, contextlib.suppress(Exception):
+                yield connection
+        else:
+            with bank.engine.begin() as connection, Session(connection) as session:
+                yield session
+
+    flaky = bank.job(2, lambda self, n: self.run.attempt == 1 and 1 / 0, batch_transaction=own)
+    info = run_job(flaky)
+    assert (info.result, info.retried, bank.charges()) == ([0, 1], 2, [0, 1])
+
+
+def test_a_transaction_that_would_never_commit_fails_the_run(bank):
+    with bank.engine.connect() as outer, outer.begin():
+        info = run_job(bank.job(2, batch_transaction=lambda self: Session(outer)))
+        assert (info.succeeded, "did not commit" in info.reason) == (0, True)
 
 
 def test_a_batch_that_committed_is_not_made_again_or_dropped(bank):
@@ -185,7 +216,9 @@ def test_old_receipts_are_deleted_unless_a_retry_needs_them(bank, start):
     failed = scheduler.run_now(work).wait(30)
     broken.clear()
     bank.execute("UPDATE batchjobs_receipts SET made_at = made_at - 8 * 86400")
+    stranger = start(bank.job(0, fetch_all_batches=lambda self: [9]), framework={"store": "memory"})
+    stranger.run_now(work).wait(30)
     scheduler.run_now(work).wait(30)
-    assert bank.execute("SELECT count(*) FROM batchjobs_receipts") == [3]
+    assert bank.execute("SELECT count(*) FROM batchjobs_receipts") == [4]
     scheduler.retry(failed.id).wait(30)
-    assert bank.charges() == [0, 0, 0, 1, 1, 1]
+    assert bank.charges() == [0, 0, 0, 1, 1, 1, 9]

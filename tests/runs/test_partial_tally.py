@@ -1,15 +1,17 @@
 """What batches leave on an actor must not pass for the whole."""
 
 import array
+import functools
 import io
+import queue
 import threading
-from collections import Counter
+from collections import Counter, UserList
 
 import pytest
 
 from batchjobs import BatchResult
 from batchjobs.testing import run_job
-from tests.support import batch_job
+from tests.support import batch_job, eventually
 
 
 def set_to(value):
@@ -27,6 +29,8 @@ TALLIES = {
     "nested": (set_to(lambda: {"a": Counter()}), lambda self, b: self.tally["a"].update("x")),
     "text": (set_to(io.StringIO), lambda self, batch: self.tally.write("x") and None),
     "array": (set_to(lambda: array.array("i")), lambda self, batch: self.tally.append(1)),
+    "wrapped": (set_to(UserList), lambda self, batch: self.tally.append(batch)),
+    "queue": (set_to(queue.SimpleQueue), lambda self, batch: self.tally.put(batch)),
     "large": (set_to(lambda: dict.fromkeys(range(50_000))), lambda s, b: s.tally.update({b: 1})),
 }
 
@@ -46,7 +50,8 @@ def cut(start, clock):
         clock.advance("1.5s")
         scheduler.shutdown()
         scheduler = start(work)
-        clock.advance("1 hour")
+        eventually(lambda: scheduler.run(handle.id).state.finished)
+        scheduler.shutdown()
         return scheduler.run(handle.id)
 
     return cut
@@ -65,7 +70,7 @@ def test_it_is_whole_on_one_actor_and_fails_the_run_on_two(cut, hook, kind):
     work = batch_job(range(4), process, **members)
     assert (run_job(work).state, len(published)) == ("succeeded", 1)
     info = cut(work)
-    assert (info.state, len(published), info.retriable) == ("failed", 1, False)
+    assert (info.state, len(published), info.retriable) == ("failed", 1, hook == "finish_run")
     assert f"{hook} reads self.tally" in info.reason and "results()" in info.reason
 
 
@@ -77,6 +82,30 @@ def test_a_default_on_the_class_and_a_swallowed_error_hide_nothing(cut):
             return 0
 
     assert cut(batch_job(range(4), add_up, tally=0, finish_run=finish_run)).state == "failed"
+
+
+def test_nor_do_a_slot_and_a_cached_property(cut):
+    def append(self, batch):
+        self.tally.append(batch)
+
+    for members in (
+        {"__slots__": ("tally",), "on_start": set_to(list), "key": "slot"},
+        {"tally": functools.cached_property(lambda self: []), "key": "cached"},
+    ):
+        work = batch_job(range(4), append, finish_run=lambda self: self.tally, **members)
+        assert "reads self.tally" in cut(work).reason
+
+
+@pytest.mark.parametrize("had_results", [False, True])
+def test_a_mended_finish_run_can_be_retried_if_every_batch_gave_a_result(start, cut, had_results):
+    def process(self, batch):
+        self.tally += 1
+        return BatchResult.success(1) if had_results else None
+
+    failed = cut(batch_job(range(4), process, tally=0, finish_run=lambda self: self.tally))
+    mended = batch_job(range(4), finish_run=lambda self: sum(self.run.results()))
+    info = start(mended).retry(failed.id).wait(30)
+    assert info.result == 4 if had_results else "would lack 4 batches" in info.reason
 
 
 def test_only_what_is_really_read_and_changed_counts(cut):

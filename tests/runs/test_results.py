@@ -228,6 +228,11 @@ def test_faces_show_a_result_without_its_secrets(start):
     assert info.result == {"url": "x?k=hunter2hunter2"}
     assert as_json(info)["result"] == {"url": "x?k=***"}
     assert "hunter2" not in repr(info)
+    work = squares(
+        0, key="login", finish_run=lambda self: {self.run.data["token"]: 1, "password": "fresh-one"}
+    )
+    info = start(work).run_now(work, {"token": "hunter2hunter2"}).wait(30)
+    assert as_json(info)["result"] == {"***": 1, "password": "***"}
 
 
 def test_a_dropped_batch_stays_masked_once_its_secret_is_rotated(start):

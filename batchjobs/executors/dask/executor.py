@@ -11,10 +11,10 @@ from typing import Any
 
 from batchjobs import errors
 from batchjobs.executors import sending
+from batchjobs.executors.actors.guest import Invitation, Request
 from batchjobs.executors.dask import rooms
 from batchjobs.executors.dask.link import Link
 from batchjobs.executors.dask.rooms import dumps
-from batchjobs.executors.guest import Invitation, Request
 from batchjobs.model import dice
 from batchjobs.runs.steps import Reply
 

@@ -14,8 +14,8 @@ from contextvars import Context
 from typing import Any
 
 from batchjobs import forks
+from batchjobs.executors.actors.guest import Guest, Request, refusal
 from batchjobs.executors.event_loop import EventLoop, Task
-from batchjobs.executors.guest import Guest, Request, refusal
 from batchjobs.executors.sending import Bindings
 from batchjobs.jobs.function import FunctionJob
 from batchjobs.model import Failure

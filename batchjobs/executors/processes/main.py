@@ -10,8 +10,8 @@ from typing import Any
 
 from batchjobs import forks
 from batchjobs.executors import children
+from batchjobs.executors.actors.guest import Guest, Invitation, refusal
 from batchjobs.executors.event_loop import EventLoop
-from batchjobs.executors.guest import Guest, Invitation, refusal
 from batchjobs.executors.sending import Bindings
 
 

@@ -11,8 +11,8 @@ from typing import Any
 
 from batchjobs.errors import WorkerDiedError, WorkerLostError
 from batchjobs.executors import sending
+from batchjobs.executors.actors.guest import Invitation, Request
 from batchjobs.executors.children import GUARD_ADVICE, STOP_SIGNALS, Child, pipe
-from batchjobs.executors.guest import Invitation, Request
 from batchjobs.executors.processes.main import serve
 from batchjobs.runs.steps import Reply
 

@@ -65,7 +65,7 @@ class Launcher:
     def _launch(self, cycle: ClaimCycle, job: JobRecord, record: RunRecord) -> None:
         node, (snapshot, definitions, _) = self._node, cycle.outlook.lineup
         config, own = snapshot.jobs[job.job], record.copy()
-        own.app = node.store.app
+        own.app, own.store = node.store.app, node.store.backend.location
         ledger, data = StoreLedger(node.store, own), cycle.trigger_data(job, record)
         live = LiveRun(own, definitions[job.job], config.settings, self._host, ledger, data)
         node.live.add(live)

@@ -2,15 +2,19 @@
 
 import contextlib
 import functools
+import itertools
 import queue
+import threading
 import time
 import types
+from collections import ChainMap, UserDict, UserList
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from batchjobs.errors import MisuseError
 from batchjobs.runs.actor_state import OURS, ActorState
 
+_ENDINGS = ("close", "aclose", "dispose", "disconnect", "shutdown", "quit")
 _QUICK_SECONDS = 200e-6
 _REST_PER_SECOND_OF_LOOKING = 20
 
@@ -25,25 +29,29 @@ class Gathering(ActorState):
     def __init__(self, actor: Any) -> None:
         super().__init__(actor)
         self._first = self._attributes()
-        self._on_class = {n: v for n, v in self._first.items() if n not in vars(actor)}
+        self._on_class = {n: v for n, v in self._first.items() if n not in self._own()}
         self._settled = set(OURS)
         self._resting: dict[str, tuple[float, object]] = {}
 
     def news(self, *, is_thorough: bool) -> dict[str, object]:
         """The holder of each attribute that has changed, once."""
         found: dict[str, object] = {}
-        for name, value in (self._on_class | vars(self._actor)).items():
-            if name not in self._settled and self._has_changed(name, value, is_thorough):
+        for name, value in (self._on_class | self._own()).items():
+            if name in self._settled:
+                continue
+            if name not in self._before and self._is_cached(name):
+                self._before[name] = self._picture_of(value)  # each actor works that out itself
+            elif self._has_changed(name, value, is_thorough):
                 self._settled.add(name)
-                is_cached = isinstance(
-                    getattr(type(self._actor), name, 0), functools.cached_property
-                )
-                if not (is_cached or _is_client(value) or _is_client(self._first.get(name))):
+                if not (_is_client(value) or _is_client(self._first.get(name))):
                     found[name] = value if value is self._first.get(name, self) else self
         return found
 
     def holds(self, name: str, holder: object) -> bool:
         return holder is self or holder is self._first.get(name, self)
+
+    def _is_cached(self, name: str) -> bool:
+        return isinstance(getattr(type(self._actor), name, None), functools.cached_property)
 
     def _has_changed(self, name: str, value: Any, is_thorough: bool) -> bool:
         """A large table is looked through only now and then, unless it is replaced or grows."""
@@ -59,8 +67,12 @@ class Gathering(ActorState):
     def _parts(self, value: Any) -> list[Any] | None:
         if _is_client(value):
             return None
-        if isinstance(value, queue.Queue):
+        if isinstance(value, queue.Queue | queue.SimpleQueue):
             return [value.qsize()]
+        if isinstance(value, itertools.count):
+            return [repr(value)]
+        if isinstance(value, UserDict | UserList | ChainMap | threading.local):
+            return super()._parts(vars(value))
         with contextlib.suppress(TypeError, ValueError):
             if hasattr(type(value), "getvalue"):
                 return [value.getvalue()]
@@ -71,7 +83,7 @@ class Gathering(ActorState):
 def _is_client(value: Any) -> bool:
     """Each actor opens its own, so it is no part of a tally."""
     kind = type(value)
-    return (hasattr(kind, "close") or hasattr(kind, "aclose")) and not hasattr(kind, "getvalue")
+    return any(hasattr(kind, name) for name in _ENDINGS) and not hasattr(kind, "getvalue")
 
 
 def partial_names(gathered: Mapping[str, object], own: Gathering | None) -> set[str]:

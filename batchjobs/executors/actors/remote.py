@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol
 
 from batchjobs.errors import UnreachableError, UnsendableError
-from batchjobs.executors.guest import Invitation, Request
+from batchjobs.executors.actors.guest import Invitation, Request
 from batchjobs.jobs.result import BatchResult
 from batchjobs.model import Failure, Progress
 from batchjobs.runs.run import Run

@@ -6,7 +6,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple, NoReturn, Protocol
 
 from batchjobs.errors import MisuseError
-from batchjobs.executors.local_actor import LocalActor
+from batchjobs.executors.actors.local import LocalActor
 from batchjobs.jobs.result import BatchResult
 from batchjobs.model import Failure, Number, RunRecord
 from batchjobs.runs.steps import Call, Place, Reply

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from batchjobs.errors import MisuseError
-from batchjobs.executors.desk import Desk
+from batchjobs.executors.actors.desk import Desk
 from batchjobs.forks import ChildEndsHere
 from batchjobs.jobs.result import SUCCESS, WHOLE_BATCH, BatchResult
 from batchjobs.model import Gain
@@ -58,4 +58,6 @@ class Receipted:
                 "its transaction. Return retry(), or make the batches smaller."
             )
         is_done = not reply.saw_stop if outcome is None else outcome.succeeded
+        if outcome is not None and outcome.kind in ("retry", "wait"):
+            reply.counts = {}  # what they counted is rolled back, and will be counted again
         return Gain(reply.result, reply.counts) if is_done else None

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from typing import Any
 
 from batchjobs.errors import JobError, MisuseError
-from batchjobs.executors.desk import Desk, Surroundings
-from batchjobs.executors.gathering import Gathering, partial_names, watching
-from batchjobs.executors.mail import Mail
-from batchjobs.executors.receipted import Receipted
+from batchjobs.executors.actors.desk import Desk, Surroundings
+from batchjobs.executors.actors.gathering import Gathering, partial_names, watching
+from batchjobs.executors.actors.mail import Mail
+from batchjobs.executors.actors.receipted import Receipted
 from batchjobs.forks import ChildEndsHere
 from batchjobs.jobs import context
 from batchjobs.jobs.definition import Job, actor_class, own_hooks
