@@ -1,16 +1,19 @@
 """The audit's own SQLite file. Every write is safe to repeat, as after a crash it may be."""
 
+import os
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Iterable
+from datetime import datetime
 from pathlib import Path
 
+from examples.audit.files import Reading
 from examples.audit.report import Report, shown
 
 _SCHEMA = """
 PRAGMA foreign_keys = ON;
 CREATE TABLE IF NOT EXISTS audits (
     id INTEGER PRIMARY KEY,
-    run TEXT NOT NULL UNIQUE,
+    run TEXT NOT NULL UNIQUE,  -- its slot, which a retry shares
     folder BLOB NOT NULL,
     report TEXT  -- set once it is complete, which makes it the folder's baseline
 );
@@ -22,8 +25,9 @@ CREATE TABLE IF NOT EXISTS files (
     PRIMARY KEY (audit, path)
 ) WITHOUT ROWID;
 """
-_ADD = """
-INSERT OR REPLACE INTO files SELECT id, ?, ?, ? FROM audits WHERE run = ? AND report IS NULL
+_BEGIN = """
+INSERT INTO audits (run, folder) VALUES (?, ?)
+ON CONFLICT DO UPDATE SET folder = excluded.folder WHERE report IS NULL
 """
 _CARRY_OVER = """
 INSERT INTO files (audit, path, digest)
@@ -56,32 +60,21 @@ class Digests:
     def close(self) -> None:
         self._db.close()
 
-    def begin(self, run: str, folder: bytes) -> None:
-        self.discard(run)
+    def begin(self, slot: datetime, folder: bytes) -> None:
         with self._db as db:
-            db.execute("INSERT OR IGNORE INTO audits (run, folder) VALUES (?, ?)", (run, folder))
+            db.execute(_BEGIN, (slot.isoformat(), folder))
 
-    def discard(self, run: str) -> None:
-        with self._db as db:
-            db.execute("DELETE FROM audits WHERE run = ? AND report IS NULL", (run,))
-
-    def add(self, run: str, digests: Mapping[bytes, str]) -> None:
-        with self._db as db:
-            db.executemany(_ADD, [(path, digest, None, run) for path, digest in digests.items()])
-
-    def add_unreadable(self, run: str, path: bytes, error: str) -> None:
-        with self._db as db:
-            db.execute(_ADD, (path, None, error, run))
-
-    def conclude(self, run: str) -> Report | None:
-        """Make the run's audit the baseline. None if it began none, as a retry of a part does."""
+    def conclude(self, slot: datetime, readings: Iterable[Reading]) -> Report | None:
+        """Make the slot's audit the baseline. None if a later audit has overtaken it."""
         with self._db as db:
             db.execute("BEGIN IMMEDIATE")
             query = "SELECT id, folder, report FROM audits WHERE run = ?"
-            if (found := db.execute(query, (run,)).fetchone()) is None:
+            if (found := db.execute(query, (slot.isoformat(),)).fetchone()) is None:
                 return None
             audit, folder, report = found
             if report is None:
+                rows = ((audit, os.fsencode(r.path), r.digest, r.error) for r in readings)
+                db.executemany("INSERT INTO files VALUES (?, ?, ?, ?)", rows)
                 report = self._compare(folder, self._baseline(folder), audit).model_dump_json()
                 db.execute("UPDATE audits SET report = ? WHERE id = ?", (report, audit))
                 db.execute("DELETE FROM audits WHERE folder = ? AND id < ?", (folder, audit))

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from batchjobs import RunState, ScheduledJobsStarter
+from batchjobs import BatchResult, RunState, ScheduledJobsStarter
 from batchjobs.testing import run_job
+from examples.audit.files import Reading
 from examples.audit.job import FileAudit
 
 
@@ -34,7 +35,7 @@ def denied(monkeypatch):
 
     def guard(function):
         def guarded(path, *arguments, **keywords):
-            if isinstance(path, bytes) and Path(os.fsdecode(path)) in paths:
+            if isinstance(path, bytes | str) and Path(os.fsdecode(path)) in paths:
                 raise PermissionError(errno.EACCES, "Permission denied", path)
             return function(path, *arguments, **keywords)
 
@@ -133,21 +134,19 @@ def test_a_batch_may_have_more_unreadable_files_than_attempts(audit, folder, den
     assert (report.hashed, list(report.unreadable)) == (1, ["a", "b", "sub/c"])
 
 
-def test_only_the_file_that_failed_is_tried_again(audit, folder, denied):
-    batches = []
-
+def test_a_file_that_is_unreadable_for_a_moment_is_hashed_and_counted_once(folder, denied):
     class Healing(FileAudit):
-        def process_batch(self, batch):
-            batches.append(batch)
+        def process_batch(self, batch) -> BatchResult[list[Reading]]:
             try:
-                super().process_batch(batch)
+                return super().process_batch(batch)
             finally:
                 denied.clear()
 
     denied.add(folder / "b")
-    (report,) = audit(Healing, files_per_batch=4)
-    assert (report.hashed, report.unreadable) == (4, {})
-    assert batches[1:] == [[bytes(folder / "b")]]
+    reports = []
+    run = run_job(Healing, reports.append, settings={"folder": folder})
+    assert (run.retried, run.counts) == (1, {"files": 4})
+    assert (reports[0].hashed, findings(reports)) == (4, {})
 
 
 def test_a_file_that_vanishes_after_the_fetch_is_removed(audit, folder):
@@ -169,13 +168,13 @@ def test_a_file_that_is_swapped_after_the_fetch_is_not_read(audit, folder, make)
 
 def test_repeated_hooks_change_nothing(audit, folder):
     class Stuttering(FileAudit):
-        def process_batch(self, batch):
+        def process_batch(self, batch) -> BatchResult[list[Reading]]:
             super().process_batch(batch)
-            super().process_batch(batch)
+            return super().process_batch(batch)
 
-        def on_run_end(self, info):
-            super().on_run_end(info)
-            super().on_run_end(info)
+        def finish_run(self):
+            super().finish_run()
+            super().finish_run()
 
     audit()
     (folder / "a").write_text("edited")
@@ -189,10 +188,10 @@ class BrokenAtC(FileAudit):
     key = FileAudit.key
     broken = True
 
-    def process_batch(self, batch):
-        if self.broken and batch[-1].endswith(b"/c"):
+    def process_batch(self, batch) -> BatchResult[list[Reading]]:
+        if self.broken and batch[-1].endswith("/c"):
             raise RuntimeError("a bug")
-        super().process_batch(batch)
+        return super().process_batch(batch)
 
 
 def test_an_incomplete_run_leaves_the_baseline(audit, folder, denied):
@@ -206,15 +205,46 @@ def test_an_incomplete_run_leaves_the_baseline(audit, folder, denied):
     assert findings(audit()) == {"changed": ["a"]}
 
 
-def test_a_retry_of_the_dropped_batches_is_no_baseline(audit, folder, tmp_path, monkeypatch):
+@pytest.fixture
+def serve(folder, tmp_path):
+    def serve(job, publish):
+        own = {"folder": folder, "database": tmp_path / "digests.db", "files-per-batch": 2}
+        settings = {"settings": {"store": "memory"}, "file-audit": own | {"retries": 0}}
+        return ScheduledJobsStarter.init("test", [job], publish, settings=settings)
+
+    return serve
+
+
+@pytest.mark.parametrize("is_overtaken", [False, True])
+def test_a_retry_completes_the_audit_unless_a_later_one_has(
+    audit, serve, folder, monkeypatch, is_overtaken
+):
     audit()
-    own = {"folder": folder, "database": tmp_path / "digests.db", "files-per-batch": 2}
-    settings = {"settings": {"store": "memory"}, "file-audit": own | {"retries": 0}}
+    (folder / "a").write_text("edited")
     reports = []
-    with ScheduledJobsStarter.init("test", [BrokenAtC], reports.append, settings=settings) as jobs:
+    with serve(BrokenAtC, reports.append) as jobs:
         failed = jobs.run_now(BrokenAtC).wait("30s")
+        if is_overtaken:
+            (folder / "b").write_text("edited later")
+            reports += audit()
         monkeypatch.setattr(BrokenAtC, "broken", False)
         assert jobs.retry(failed.id).wait("30s").state is RunState.SUCCEEDED
 
-    assert reports == []
+    assert findings(reports) == {"changed": ["a", "b"] if is_overtaken else ["a"]}
     assert findings(audit()) == {}
+
+
+def test_a_report_that_could_not_be_sent_is_sent_by_a_retry(audit, serve, folder):
+    def publish(report):
+        tried.append(report)
+        if len(tried) == 1:
+            raise ConnectionError("the mail server is down")
+
+    audit()
+    (folder / "a").write_text("edited")
+    tried = []
+    with serve(FileAudit, publish) as jobs:
+        failed = jobs.run_now(FileAudit).wait("30s")
+        assert jobs.retry(failed.id).wait("30s").state is RunState.SUCCEEDED
+
+    assert findings(tried[1:]) == {"changed": ["a"]}
