@@ -15,7 +15,7 @@ def test_settings_run_and_hooks(begin, kind, diary):
     scheduler = begin(kind, colour="blue")
     info = scheduler.run_now("steps", {"steps": ["nothing", "fail_once", "narrow"]}).wait(30)
     calls = diary.read(hook="process_batch")
-    assert (info.state, info.retried, info.counts) == ("succeeded", 2, {"calls": 5})
+    assert (info.state, info.retried, info.counts) == ("succeeded", 2, {"calls": 4})  # one raised
     assert sorted((call["number"], call["attempt"]) for call in calls) == [
         (0, 1),
         (1, 1),

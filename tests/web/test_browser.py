@@ -2,12 +2,14 @@
 
 import logging
 import threading
+from decimal import Decimal
 
 import pytest
 from fastapi import FastAPI
 from fastapi.responses import HTMLResponse
 from playwright.sync_api import expect, sync_playwright
 
+from batchjobs import BatchResult
 from batchjobs.web import create_app
 from tests.support import batch_job, recorder
 from tests.web.support import MARKUP, TOKEN, program
@@ -83,6 +85,45 @@ def test_sign_in_watch_pause_and_retry(serve, page):
 
     scheduler.shutdown()
     expect(page.get_by_role("status")).to_have_text("Offline")
+
+
+def test_a_failed_finish_run_is_retried_and_its_result_is_shown_as_text(serve, page):
+    secret, script = "hunter2-of-the-shop", "<script>document.title='ran'</script>"
+    outages, done = [ConnectionError("the ledger is down")], []
+
+    def process(self, batch):
+        done.append(batch)
+        self.run.count("revenue", Decimal("411.10"))
+        return BatchResult.success(batch)
+
+    def finish_run(self):
+        if outages:
+            raise outages.pop()
+        return {script: MARKUP, "login": f"as {secret}", "sum": sum(self.run.results())}
+
+    job = batch_job([1, 2, 3], process, finish_run=finish_run)
+    scheduler, api = serve(job, retries=0, init={"clock": None})
+    failed = scheduler.run_now(job, {"password": secret}).wait(30)
+    page.goto(f"{api.base}/#token={TOKEN}")
+    expect(page.locator("#jobs")).to_be_visible()
+    page.goto(f"{api.base}/runs/{failed.id}")
+    expect(page.locator("main")).to_contain_text("the ledger is down")
+    expect(page.locator("main")).to_contain_text("1,233.30")
+    result = page.locator("#result")
+    assert result.count() == 0
+
+    press(page, "Retry")
+    for text in script, "<img src=x", '"login": "as ***"', '"sum": 6':
+        expect(result).to_contain_text(text)
+    expect(page.locator("main")).to_contain_text("1,233.30")
+    assert result.locator("script, img").count() == 0
+    assert page.title() != "ran" and secret not in page.content()
+    assert done == [1, 2, 3]
+
+    retry = scheduler.run(failed.id).retried_by
+    for run in api.get(f"/api/runs/{retry}").json(), api.get("/api/runs").json()[0]:
+        assert run["result"] == {script: MARKUP, "login": "as ***", "sum": 6}
+        assert run["counts"] == {"revenue": "1233.30"}
 
 
 def test_mounted_under_a_prefix_on_a_phone(start, host, page, caplog):
