@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from batchjobs.jobs.context import RunContext as RunContext
     from batchjobs.jobs.context import current_run as current_run
     from batchjobs.jobs.definition import Job as Job
+    from batchjobs.jobs.delays import Wait as Wait
     from batchjobs.jobs.function import job as job
     from batchjobs.jobs.result import BatchResult as BatchResult
     from batchjobs.model import DroppedBatch as DroppedBatch
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from batchjobs.model import JobState as JobState
     from batchjobs.model import RunInfo as RunInfo
     from batchjobs.model import RunState as RunState
+    from batchjobs.model import Waiting as Waiting
     from batchjobs.scheduler import RunHandle as RunHandle
     from batchjobs.scheduler import Scheduler as Scheduler
     from batchjobs.settings import BatchSettings as BatchSettings
@@ -48,9 +50,10 @@ else:  # type checkers would accept any name from a `__getattr__`
         "jobs.actor": "BatchProcessActor ScheduledJobActor",
         "jobs.context": "LogContext RunContext current_run",
         "jobs.definition": "Job",
+        "jobs.delays": "Wait",
         "jobs.function": "job",
         "jobs.result": "BatchResult",
-        "model": "DroppedBatch Event EventKind Health JobInfo JobState RunInfo RunState",
+        "model": "DroppedBatch Event EventKind Health JobInfo JobState RunInfo RunState Waiting",
         "scheduler": "RunHandle Scheduler",
         "settings": "BatchSettings Setting",
         "starter": "ScheduledJobsStarter",

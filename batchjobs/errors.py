@@ -72,3 +72,7 @@ class WorkerLostError(UnreachableError):
 
 class MisuseError(JobError):
     """A job has done what no other attempt would mend, so its run fails at once."""
+
+
+class DelayError(MisuseError, ScheduleError):
+    """A delay cannot be read."""

@@ -38,7 +38,8 @@ def runs(
                 run.started_at and run.run_time,
                 batches(run),
                 run.eta,
-                (run.reason or "") + ("" if run.slots == 1 else f" ({run.slots or 'many'} slots)"),
+                (run.reason or (output.cell(run.waiting) if run.waiting else ""))
+                + ("" if run.slots == 1 else f" ({run.slots or 'many'} slots)"),
             )
             for run in found
         ),

@@ -65,6 +65,8 @@ def cell(value: Any) -> str:
     if isinstance(value, timedelta):
         seconds = value.total_seconds()
         return f"{seconds:.2f}s" if seconds < 60 else str(timedelta(seconds=round(seconds)))
+    if hasattr(value, "until"):
+        return cell(value.reason) + (f", until {cell(value.until)}" if value.until else "")
     if isinstance(value, dict):
         return ", ".join(f"{cell(name)} = {cell(each)}" for name, each in value.items())
     return "-" if value is None else plain(str(value))

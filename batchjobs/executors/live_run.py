@@ -4,6 +4,7 @@ import copy
 import functools
 import threading
 from collections.abc import Callable, Mapping
+from datetime import timedelta
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
@@ -117,6 +118,9 @@ class LiveRun:
         with self.lock:
             if worker.call is not call or worker.is_abandoned:
                 return
+            if call.is_writing:
+                call.started += timedelta(milliseconds=50)
+                return
             pending = call.pending if call.overrun is None else None
             call.overrun = call.overrun or Failure.of(call.hook, TimeoutError(why), str)
             if pending is not None:
@@ -128,7 +132,7 @@ class LiveRun:
             pending.cancel()
         else:
             worker.let_go()
-            self._spawn(heir, Reply(call.overrun, lost=list(Place)))
+            self._spawn(heir, Reply.of(call.overrun, lost=list(Place)))
 
     def abandon(self) -> None:
         """End the run now, without the workers that are still in it."""

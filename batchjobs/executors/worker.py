@@ -4,17 +4,19 @@ import contextvars
 import threading
 from collections.abc import Awaitable, Iterator, Mapping
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, Protocol
 
 from batchjobs.clock import Uptime
+from batchjobs.errors import MisuseError, StoreError
 from batchjobs.executors import outcomes
 from batchjobs.executors.actors.local import LocalActor
 from batchjobs.executors.actors.remote import Executor, Pending, RemoteActor
 from batchjobs.executors.places import Places
-from batchjobs.model import SHUTDOWN, Activity, DroppedBatch, Failure, Number
+from batchjobs.model import LEASE_LOST, SHUTDOWN, Activity, DroppedBatch, Failure, Number
 from batchjobs.runs import steps
 from batchjobs.runs.lane import MAIL, Lane
+from batchjobs.runs.spool import ONLY_IN_FETCH
 from batchjobs.runs.steps import Call, Ledger, Notice, Place, Reply, Step, Steps
 
 
@@ -42,6 +44,8 @@ class CallInFlight:
     pending: Pending | None = None
     overrun: Failure | None = None
     """Set once it has timed out."""
+    is_writing: bool = False
+    """It is storing a cursor, which no successor's checkpoint may overtake."""
 
 
 class Worker:
@@ -179,6 +183,34 @@ class Worker:
 
     def dropped(self) -> Iterator[DroppedBatch]:
         return outcomes.dropped(self._run, self._crew.lock, self._crew.ledger)
+
+    def now(self) -> datetime:
+        return self._run.clock.now()
+
+    def cursor(self) -> str | None:
+        return None if self._run.cursors is None else self._run.cursors.read()
+
+    def save_cursor(self, text: str | None, counts: Mapping[str, Number]) -> bool:
+        """If the store is down the fetch goes on, and a later cursor covers these batches too."""
+        with self._crew.lock:
+            if (call := self.call) is None or self.is_abandoned or call.overrun:
+                return False
+            if (cursors := self._run.cursors) is None:
+                raise MisuseError(ONLY_IN_FETCH)
+            if (checkpoint := cursors.propose(text, counts)) is None:
+                return False
+            call.is_writing = True
+        try:
+            is_ours = self._crew.ledger.write(checkpoint)
+        except StoreError:
+            is_ours = None
+        with self._crew.lock:
+            call.is_writing = False
+            if is_ours and not self.is_abandoned:
+                cursors.accept(checkpoint.progress)
+            elif is_ours is False:
+                self._run.request_stop(LEASE_LOST)
+        return bool(is_ours)
 
     def gathered(self) -> Mapping[str, object]:
         return {name: self._run.holders.get(name) for name in self._run.progress.gathered}

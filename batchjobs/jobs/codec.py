@@ -39,11 +39,14 @@ class Codec:
         except (PydanticUserError, NameError, TypeError):
             adapter = TypeAdapter(tuple[Any], config=_CONFIG)
         self._serializer, self._validator = adapter.serializer, adapter.validator
+        self._takes_any_int = batch_type in (int, Any)
         self._has_union = "'type': 'union'" in repr(adapter.core_schema)
 
     def encode(self, batch: Any) -> tuple[str, str]:
         """Its text, and a mark: a checksum of the batch itself, which the text leaves open."""
         try:
+            if type(batch) is int and self._takes_any_int:  # ids, which need no proof
+                return str(batch), _mark(batch, marshal.dumps(batch, 2))
             plain = _plain(batch)
             shape = None if plain else _shape(batch)  # first, as it refuses iterators
             back = self.decode(text := self._text(batch))
@@ -66,6 +69,8 @@ class Codec:
         return f"a {self._noun} of type {type(value).__name__}"
 
     def decode(self, text: str) -> Any:
+        if self._takes_any_int and text.isdecimal():
+            return int(text)
         if "\\ud" not in text or (raw := _with_surrogates(text)) == text:
             return self._validator.validate_json(f"[{text}]")[0]
         return self._validator.validate_python((json.loads(raw),))[0]
@@ -75,9 +80,9 @@ class Codec:
         batch = self.decode(text)
         if not mark:  # format 1 kept none, so only the text can be held against it
             is_exact = _unordered(json.loads(self._text(batch))) == _unordered(json.loads(text))
-        else:
+        elif not (is_exact := mark == (new_mark := _mark(batch, _plain(batch)))):
             content, _, classes = mark.partition(".")
-            now, _, now_classes = _mark(batch, _plain(batch)).partition(".")
+            now, _, now_classes = new_mark.partition(".")
             # A class may be renamed, unless it could have been taken for another.
             is_exact = content == now and (classes == now_classes or not self._has_union)
         if not is_exact:

@@ -10,7 +10,8 @@ from decimal import Decimal
 from typing import Any, Generic, Protocol
 
 from batchjobs.errors import OperationError
-from batchjobs.jobs.result import ResultT, as_delay
+from batchjobs.jobs.delays import as_delay
+from batchjobs.jobs.result import ResultT
 from batchjobs.model import DroppedBatch, Number, RunRecord
 
 current: ContextVar["RunContext"] = ContextVar("batchjobs_run")
@@ -39,6 +40,8 @@ class Source(Protocol):
     def dropped(self) -> Iterator[DroppedBatch]: ...
     def previous_result(self) -> Any: ...
     def transaction(self) -> Any: ...
+    def cursor(self) -> Any: ...
+    def save_cursor(self, value: Any) -> None: ...
     def sleep(self, delay: timedelta) -> None: ...
 
 
@@ -90,6 +93,18 @@ class RunContext(Generic[ResultT]):
     def counts(self) -> Mapping[str, Any]:
         """The totals of `count()` so far, over this run and the runs that it retries."""
         return self._source.counts()
+
+    @property
+    def cursor(self) -> Any:
+        """In the fetch, what it last gave to `save_cursor`; at first None."""
+        return self._source.cursor()
+
+    def save_cursor(self, value: Any) -> None:
+        """Store the batches yielded so far, with a JSON value that says where to go on.
+
+        A fetch that is called again finds it in `cursor`, and yields only what comes after.
+        """
+        self._source.save_cursor(value)
 
     def results(self) -> Iterator[ResultT]:
         """The batches' values in plan order, over this run and the runs that it retries."""

@@ -4,7 +4,7 @@ import functools
 import importlib
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Generic, ParamSpec, TypeVar, overload
+from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
 
 from batchjobs.errors import JobError
 from batchjobs.jobs.actor import ScheduledJobActor
@@ -16,6 +16,10 @@ R = TypeVar("R")
 
 class FunctionActor(ScheduledJobActor):
     """The actor of every function job. A class for each would cost kilobytes."""
+
+    def __new__(cls) -> Self:
+        """Without an inbox, as a function has no way to answer a message."""
+        return object.__new__(cls)
 
 
 class FunctionJob(Generic[P, R]):

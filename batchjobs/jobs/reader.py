@@ -3,11 +3,21 @@
 import asyncio
 import contextlib
 import inspect
-from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import (
+    AsyncIterable,
+    Awaitable,
+    Callable,
+    Generator,
+    Iterable,
+    Iterator,
+    Mapping,
+)
 from typing import Any
 
 from batchjobs.errors import JobError
 from batchjobs.jobs.context import actor_context
+from batchjobs.jobs.delays import Wait
+from batchjobs.jobs.result import BatchResult
 
 
 class NotBatchesError(JobError):
@@ -17,10 +27,10 @@ class NotBatchesError(JobError):
 class Reader:
     """Its methods are called as hooks are: each may return something to await."""
 
-    def __init__(self, take: Callable[[Any], bool]) -> None:
+    def __init__(self, take: Callable[[Any], bool], on_begin: Callable[[], None]) -> None:
         """`take` is given each batch, and returns True to end the piece."""
         self.is_done = False
-        self._take = take
+        self._take, self._on_begin = take, on_begin
         self._batches: Any = None
         self._iterator: Iterator[Any] | None = None
         self._task: asyncio.Task[None] | None = None
@@ -46,14 +56,19 @@ class Reader:
         return None if self._task is None else self._cancel(self._task)
 
     def _begin(self, batches: Any) -> None:
+        if isinstance(batches, BatchResult) and batches.kind == "wait":
+            raise Wait(batches.after)
         if batches is None or isinstance(batches, str | bytes | Mapping):
             raise NotBatchesError(
                 f"fetch_all_batches must return or yield batches, not {type(batches).__name__}. "
                 "Return a list, empty if there are none."
             )
         if isinstance(batches, Iterable) or not isinstance(batches, AsyncIterable):
-            self._iterator = iter(batches)
+            self._iterator = (
+                _heeding_return(batches) if inspect.isgenerator(batches) else iter(batches)
+            )
         self._batches = batches
+        self._on_begin()
 
     async def _await(self, batches: Awaitable[Any]) -> None:
         self._begin(await batches)
@@ -102,6 +117,18 @@ class Reader:
     async def _cancel(task: "asyncio.Task[None]") -> None:
         task.cancel()
         await asyncio.wait([task])
+
+
+def _heeding_return(batches: Generator[Any, Any, Any]) -> Iterator[Any]:
+    """A `for` would lose the value, and the batches so far would pass for all."""
+    value = yield from batches
+    if isinstance(value, BatchResult) and value.kind == "wait":
+        raise Wait(value.after)
+    if value is not None:
+        raise NotBatchesError(
+            f"fetch_all_batches yields its batches, but also returned a {type(value).__name__}. "
+            "Use a bare `return` at the end, and raise to be called again."
+        )
 
 
 def _closing(batches: Any) -> Any:

@@ -6,12 +6,7 @@ from typing import Any, Generic, Literal, overload
 
 from typing_extensions import TypeVar
 
-from batchjobs.triggers import parse_duration
-
-_LONGEST_SECONDS = 36_500 * 86_400
-
-Delay = timedelta | str | float
-"""A duration such as "5 seconds", or a number of seconds."""
+from batchjobs.jobs.delays import Delay, Wait, as_delay
 
 T = TypeVar("T")
 ResultT = TypeVar("ResultT", covariant=True, default=Any)
@@ -45,19 +40,17 @@ class BatchResult(Generic[ResultT]):
 
         It must be plain JSON, unless the hook is annotated with `-> BatchResult[YourType]`.
         """
-        return SUCCESS if value is ... else BatchResult("success", value=value, has_value=True)
+        return SUCCESS if value is ... else BatchResult("success", ..., None, None, value, True)
 
     @classmethod
-    def retry(
-        cls, batch: Any = WHOLE_BATCH, after: timedelta | str | float | None = None
-    ) -> "BatchResult":
+    def retry(cls, batch: Any = WHOLE_BATCH, after: Delay | None = None) -> "BatchResult":
         """Try again: only `batch` if given, and `after` that delay in place of the backoff."""
         return cls("retry", batch, None if after is None else as_delay(after))
 
     @classmethod
-    def wait(cls, after: timedelta | str | float) -> "BatchResult":
+    def wait(cls, after: Delay | None) -> "BatchResult":
         """Hold the whole run, then try this batch again. It costs no attempt."""
-        return cls("wait", after=as_delay(after))
+        return cls("wait", after=Wait(after).delay)
 
     @classmethod
     def drop(cls, reason: str | None = None) -> "BatchResult":
@@ -70,10 +63,3 @@ class BatchResult(Generic[ResultT]):
 
 
 SUCCESS: BatchResult = BatchResult("success")
-
-
-def as_delay(value: timedelta | str | float) -> timedelta:
-    """In code a number is seconds, as in `time.sleep`; a delay already past is none."""
-    if isinstance(value, int | float):
-        value = timedelta(seconds=max(0, min(value, _LONGEST_SECONDS)))
-    return parse_duration(max(value, timedelta(0)) if isinstance(value, timedelta) else value)

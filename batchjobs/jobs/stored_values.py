@@ -1,5 +1,6 @@
 """Results and dropped batches, between a job's own types and what the store keeps."""
 
+import functools
 import json
 from collections.abc import Callable
 from typing import Any
@@ -24,6 +25,27 @@ def kept_result(codec: Codec, value: Any, hook: str) -> Kept:
     if len(text) > MAX_RESULT_BYTES // 4 and len(text.encode()) > MAX_RESULT_BYTES:
         raise MisuseError("a result takes over 1 MB as JSON. Save it elsewhere, and return where.")
     return Kept(text, mark)
+
+
+def cursor_text(value: Any) -> str | None:
+    try:
+        text = None if value is None else _cursor_codec().encode(value)[0]
+    except NotStorableError as error:
+        raise MisuseError(
+            f"{error}. Save plain JSON values, such as a date's isoformat()."
+        ) from None
+    if text and len(text.encode()) > MAX_RESULT_BYTES:
+        raise MisuseError("a cursor takes over 1 MB as JSON. Save only where to go on.")
+    return text
+
+
+def cursor_value(text: str | None) -> Any:
+    return text and _cursor_codec().decode(text)
+
+
+@functools.cache
+def _cursor_codec() -> Codec:
+    return Codec(Any, "cursor")
 
 
 def stored_result(codec: Codec, kept: Kept, what: str) -> Any:

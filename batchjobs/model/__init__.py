@@ -14,6 +14,7 @@ from batchjobs.model.info import NodeInfo as NodeInfo
 from batchjobs.model.info import RunInfo as RunInfo
 from batchjobs.model.info import RunState as RunState
 from batchjobs.model.info import TriggerInfo as TriggerInfo
+from batchjobs.model.info import Waiting as Waiting
 from batchjobs.model.info import job_state as job_state
 from batchjobs.model.lease import Lease as Lease
 from batchjobs.model.plans import BatchState as BatchState

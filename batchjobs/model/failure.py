@@ -4,6 +4,7 @@ import re
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import timedelta
 
 _MAX_SUMMARY = 1_000
 _MAX_TRACEBACK = 20_000
@@ -17,6 +18,8 @@ class Failure:
     error: BaseException
     summary: str
     _trace: str | Callable[[], str] | None
+    outage: timedelta | None = None
+    """If something was unreachable or overloaded, how long it asked to be left alone."""
 
     @classmethod
     def of(cls, hook: str, error: BaseException, redact: Callable[[str], str]) -> "Failure":

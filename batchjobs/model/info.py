@@ -42,6 +42,15 @@ def job_state(*, cancelled: bool, running: bool, has_run: bool) -> JobState:
     return JobState.COMPLETED if has_run else JobState.NEW
 
 
+@dataclass(frozen=True, slots=True)
+class Waiting:
+    """Why a run that has started is not working."""
+
+    reason: str
+    until: datetime | None = None
+    """When it next tries, if that is known."""
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunInfo:
     """A run, or a series of skipped slots, as it stood when asked for."""
@@ -66,6 +75,7 @@ class RunInfo:
     retried_by: str | None
     paused: bool
     """Held by `pause_job`."""
+    waiting: Waiting | None = None
     resumable: bool
     retriable: bool = False
     """Whether `retry` would take it."""
@@ -84,7 +94,7 @@ class RunInfo:
     def eta(self) -> timedelta | None:
         """How much longer it will run at its pace so far."""
         done = self.succeeded + self.dropped
-        if self.state.finished or not done or self.total is None:
+        if self.state.finished or self.waiting or not done or self.total is None:
             return None
         return self.run_time * ((self.total - done) / done)
 

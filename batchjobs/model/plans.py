@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import NamedTuple
 
+from batchjobs.model.info import Waiting
 from batchjobs.model.results import Gain, Kept, Number
 
 
@@ -43,6 +44,14 @@ class Progress:
     """Why the run must end as failed before its plan does."""
     hold_until: datetime | None = None
     held_at: datetime | None = None
+    held_for: str | None = None
+    waiting: Waiting | None = None
+    outage_since: datetime | None = None
+    probes: int = 0
+    fetch_cursor: str | None = None
+    """As JSON, until the plan is sealed."""
+    fetched: int = 0
+    """The batches before that cursor."""
     run_time: timedelta = timedelta(0)
     adopted: bool = False
     """Under `run-on = "all"`: it was another node's slot."""
@@ -195,3 +204,5 @@ class Checkpoint(NamedTuple):
     discard: tuple[str, ...] = ()
     """The plans and results that the run has given up."""
     is_durable: bool = False
+    is_rewinding: bool = False
+    """The chunks that were fetched after the cursor are to go."""

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, tzinfo
 from typing import Any
 
-from batchjobs.model.info import RunInfo, RunState
+from batchjobs.model.info import RunInfo, RunState, Waiting
 from batchjobs.model.plans import Progress
 from batchjobs.model.results import Kept
 
@@ -85,6 +85,13 @@ class RunRecord:
     def local(self, instant: datetime) -> datetime:
         return instant.astimezone(self.zone)
 
+    def _waiting(self) -> Waiting | None:
+        if self.state is RunState.INTERRUPTED:
+            return Waiting(str(self.reason))
+        if self.state is not RunState.RUNNING:
+            return None
+        return Waiting("it is paused") if self.paused else self.progress.waiting
+
     def why_not_retriable(self) -> str | None:
         progress = self.progress
         if self.state not in (RunState.FAILED, RunState.CANCELLED):
@@ -119,6 +126,7 @@ class RunRecord:
             retry_of=self.retry_of,
             retried_by=self.retried_by,
             paused=self.paused and not self.state.finished,
+            waiting=self._waiting(),
             resumable=progress.resumable,
             retriable=self.why_not_retriable() is None,
             total=progress.total,

@@ -62,6 +62,15 @@ def _hand_on(earlier: RunRecord, progress: Progress) -> None:
     progress.holder = None if last_results.stands_aside(earlier) else theirs.holder
     if theirs.resumable or theirs.origin:
         progress.take_over(theirs)
+    elif theirs.fetch_cursor is not None:
+        progress.plan, progress.counts, progress.longest = (
+            theirs.plan,
+            theirs.counts,
+            theirs.longest,
+        )
+        progress.fetch_cursor, progress.fetched = theirs.fetch_cursor, theirs.fetched
+        progress.collects = theirs.collects
+    if progress.work is not None:
         progress.began, progress.previous = theirs.began or earlier.started_at, theirs.previous
 
 

@@ -27,10 +27,14 @@ class BatchLoop:
     def steps(self) -> Steps[None]:
         lane, run, plan, processing = self._lane, self._run, self._plan, self._processing
         while not processing.is_surplus:
+            if run.settings.max_dropped or plan.holds_back:
+                self._heed_max_dropped()
             if (batch := plan.take_from_chunk()) is None:
                 while self._lacks_batches() or (run.store_line and plan.is_at_end):
                     yield from lane.in_turn(self._lacks_batches, self._load)
                 if (batch := plan.take()) is None:
+                    if plan.holds_back and run.taking == 1 and not run.is_stopping:
+                        continue  # another lane's batch has settled while this one read
                     break
             lane.batch = processing.batch = batch
             if run.taking < run.settings.concurrency and run.new_lane_is_due():
@@ -53,7 +57,7 @@ class BatchLoop:
                     yield from self._drop(batch)
                 else:
                     plan.succeed(batch)
-                if batch.gain:
+                if batch.gain and batch.gain.counts:
                     run.add_counts(batch.gain.counts)
                 run.pulse.beat()
                 if not run.must_finish:  # progress that a crash would not undo
@@ -63,6 +67,14 @@ class BatchLoop:
         run.taking -= 1
         if not plan.remaining and (run.progress.dropped or "finish_run" not in run.job.own_hooks):
             run.note_complete()
+
+    def _heed_max_dropped(self) -> None:
+        """Not during an outage, whose batches are not to blame, nor while one may be beginning."""
+        run, plan, limit = self._run, self._plan, self._run.settings.max_dropped
+        is_excused = run.outage.is_on or run.outage.suspects
+        plan.holds_back = limit is not None and plan.troubled >= limit and not is_excused
+        if limit is not None and run.progress.dropped >= limit and plan.remaining:
+            run.fail(f"max-dropped was reached with {run.progress.dropped} dropped")
 
     def _lacks_batches(self) -> bool:
         plan = self._plan

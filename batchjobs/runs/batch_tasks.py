@@ -13,10 +13,11 @@ from batchjobs.jobs.stored_values import stored_result
 from batchjobs.model import BatchState, Failure, Gain, Number, PlannedBatch, Verdict, storable
 from batchjobs.runs.fetch import not_resumable
 from batchjobs.runs.lane import Lane
-from batchjobs.runs.pacing import backoff
+from batchjobs.runs.pacing import UNTIL_WOKEN, backoff
 from batchjobs.runs.plan import Plan
-from batchjobs.runs.retrying import RETRY, Attempt, Task
+from batchjobs.runs.retrying import PUT_OFF, RETRY, Attempt, Task, as_wait
 from batchjobs.runs.steps import Call, Inspect, Reply, Steps
+from batchjobs.triggers import format_duration
 
 _DIED = "the process died during this attempt"
 
@@ -41,6 +42,9 @@ class _BatchTask(Task):
         self.batch.failed_at = failed_at = min(failed_at, self.run.stopwatch.steady_now())
         due = self.run.stopwatch.uptime_at(failed_at + self._delay())
         return due if due > self.run.clock.uptime() else None
+
+    def last_error(self) -> str | None:
+        return self.batch.error
 
     def _delay(self) -> timedelta:
         batch = self.batch
@@ -104,6 +108,8 @@ class Processing(_BatchTask):
             rested = self._processed_at + settings.batch_interval
             if rested > (due or self.run.clock.uptime()):
                 due = rested
+        if due is None and self.run.outage.prober and not self.run.outage.admits(self.lane):
+            due = self.run.clock.uptime() + UNTIL_WOKEN
         if settings.rate_limit is None or due is not None:
             limiter.leave(self.lane)
             return due
@@ -114,6 +120,8 @@ class Processing(_BatchTask):
         self.is_surplus = run.taking > run.settings.concurrency and run.taking > run.wanted_lanes()
         if self.is_surplus:
             self._plan.give_back(self.batch)
+        elif run.progress.outage_since is not None:
+            run.outage.prober = self.lane
         return self.is_surplus
 
     def keep(self, failed: int | None = None) -> None:
@@ -126,6 +134,65 @@ class Processing(_BatchTask):
         self._counts = {}
 
     def attempt(self) -> Steps[Attempt]:
+        if self.run.progress.outage_since is None and not self.run.outage.suspects:
+            return self._attempt()
+        return self._attempt_in_doubt()
+
+    def _attempt_in_doubt(self) -> Steps[Attempt]:
+        outage = self.run.outage
+        try:
+            result, failure = yield from self._attempt()
+        finally:
+            outage.release(self.lane)
+        if failure is None and result is not None and result.succeeded:
+            outage.end()
+        elif result is not PUT_OFF and not self._is_outage(result, failure):
+            outage.suspects.clear()
+        return result, failure
+
+    def _is_outage(self, result: BatchResult | None, failure: Failure | None) -> bool:
+        is_retry = result is not None and result.kind == "retry"
+        return is_retry and failure is not None and failure.outage is not None
+
+    def _ride_out(
+        self, result: BatchResult, failure: Failure, is_first: bool
+    ) -> Steps[BatchResult]:
+        """An attempt that an outage has failed costs nothing, unless `retries` is 0."""
+        run, batch, outage, now = (
+            self.run,
+            self.batch,
+            self.run.outage,
+            self.run.stopwatch.steady_now(),
+        )
+        pause = max(failure.outage or timedelta(0), result.after or timedelta(0))
+        if not outage.is_on:
+            if not (is_first and outage.begins_with(batch, now)):
+                return result
+            for earlier in outage.suspects[:-1]:
+                self._plan.refund(earlier)
+            outage.suspects.clear()
+            pause = max(pause, outage.next_pause())
+        elif outage.prober is self.lane:
+            pause = max(pause, outage.next_pause())
+        limit = run.settings.outage_timeout
+        if (left := (run.progress.outage_since or now) + limit - now) <= timedelta(0):
+            why = f"an outage lasted longer than its outage-timeout of {format_duration(limit)}"
+            self.lane.fail_run(f"{why}: {failure.summary}", failure.traceback)
+        run.wait(min(pause, left), f"an outage: {failure.summary}")
+        if not run.settings.retries:
+            return result
+        yield self.lane.report(failure, "it is taken for an outage, so the run waits")
+        if result.batch is not WHOLE_BATCH:
+            yield from self._narrow(result.batch)
+        batch.error, batch.failed_at, batch.due = failure.summary, None, now
+        if run.settings.on_failure == "block":
+            return BatchResult.wait(0)
+        self._plan.set_back(batch, BatchState.WAITING)
+        self._record_counts()
+        return PUT_OFF
+
+    def _attempt(self) -> Steps[Attempt]:
+        is_first = self.batch.state is None or (self.run.is_suspect and not self.batch.error)
         reply = yield from self.lane.call(self._call if self.batch.state else self._first_call)
         self.was_recovered = False
         if self.run.settings.batch_interval:
@@ -137,7 +204,10 @@ class Processing(_BatchTask):
                 self.batch.gain = Gain(reply.result, reply.counts)
             return SUCCESS, None
         if failure := self._failure_in(reply):
-            return (yield from self._recover(failure)), failure
+            result = yield from self._recover(failure)
+            if self._is_outage(result, failure) and self.run.settings.outage_timeout:
+                result = yield from self._ride_out(result, failure, is_first)
+            return result, failure
         return self._noted(self._checked(outcome, "process_batch", SUCCESS), reply), None
 
     def _noted(self, result: BatchResult, reply: Reply) -> BatchResult:
@@ -229,8 +299,8 @@ class Committing(_BatchTask):
         )
         if failure := self._failure_in(reply):
             return RETRY, failure
-        if reply.outcome is None and reply.saw_stop:
-            return None, None
+        if as_wait(reply.outcome) or (reply.outcome is None and reply.saw_stop):
+            return reply.outcome, None
         # The executor may have made the call again, on an actor that knew nothing of the batch.
         is_in_vain = batch.verdict is Verdict.ON_ACTOR and self.lane.answered_by is not self.actor
         if is_in_vain:

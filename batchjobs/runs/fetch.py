@@ -1,76 +1,22 @@
 """Makes a run's plan: the one to resume, an earlier run's rest, or a new one from the fetch."""
 
-from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
 from batchjobs.errors import BatchJobsError, UnsendableError
-from batchjobs.jobs.codec import Codec, NotStorableError, detached
 from batchjobs.jobs.reader import NotBatchesError, Reader
 from batchjobs.jobs.result import SUCCESS
-from batchjobs.model import BatchState, Chunk, Failure, Number, Progress, new_id
+from batchjobs.model import BatchState, Failure, Progress
 from batchjobs.model.results import summed
 from batchjobs.runs.actor_state import ActorState
 from batchjobs.runs.lane import Lane
 from batchjobs.runs.plan import Plan
-from batchjobs.runs.retrying import RETRY, Attempt, WholeRunTask
+from batchjobs.runs.retrying import RETRY, Attempt, WholeRunTask, as_wait
 from batchjobs.runs.run import Run
+from batchjobs.runs.spool import UNREAD_CURSOR, Cursors, Spool
 from batchjobs.runs.steps import Advice, Call, CheckSendable, Halt, Inspect, Place, Steps
 
 _MAX_IN_PLACE = 100_000
-_CHUNK_BATCHES = 1_000
-_CHUNK_CHARACTERS = 256_000
-_LEAST_IN_MEMORY = 400
-"""The bytes that a batch in memory is taken to need."""
-
-
-class Spool:
-    """An unsealed plan. Each attempt to fetch has its own, so an abandoned one spoils nothing."""
-
-    def __init__(self, codec: Codec) -> None:
-        self.id = new_id()
-        self.chunk = Chunk(0, [], [], [])
-        self.in_memory: list[Any] = []
-        """Every batch from the first that JSON cannot carry."""
-        self.why_in_memory: str | None = None
-        self.counts: Mapping[str, Number] = {}
-        """What the fetch has counted. It takes effect with the plan."""
-        self.earlier: Progress | None = None
-        """Of the run whose leftovers these are."""
-        self._codec = codec
-        self._characters = self._written = 0
-
-    @property
-    def size(self) -> int:
-        return self._written + self._characters + len(self.in_memory) * _LEAST_IN_MEMORY
-
-    def add(self, batch: Any) -> bool:
-        """Take a batch as it is now: a generator may reuse the object. True at a chunk's end."""
-        try:
-            text, mark = self._codec.encode(batch)
-        except NotStorableError as error:
-            self.why_in_memory = self.why_in_memory or str(error)
-            self.in_memory.append(detached(batch))
-        else:
-            if not self.in_memory:
-                return self.add_text(text, mark)
-            self.in_memory.append(self._codec.decode(text))
-        return len(self.in_memory) % _CHUNK_BATCHES == 0
-
-    def add_text(self, text: str, mark: str | None, batch_id: str | None = None) -> bool:
-        chunk = self.chunk
-        chunk.texts.append(text)
-        chunk.marks.append(mark or "")
-        if batch_id is not None:
-            chunk.ids.append(batch_id)
-        self._characters += len(text)
-        return len(chunk.texts) >= _CHUNK_BATCHES or self._characters >= _CHUNK_CHARACTERS
-
-    def take_chunk(self) -> Chunk:
-        chunk = self.chunk
-        self._written += self._characters + len(chunk.texts)
-        self.chunk, self._characters = Chunk(chunk.first + len(chunk.texts), [], [], []), 0
-        return chunk
 
 
 def open_plan(lane: Lane) -> Steps[Plan]:
@@ -81,6 +27,8 @@ def open_plan(lane: Lane) -> Steps[Plan]:
         if progress.total is not None:
             progress.cursor = progress.succeeded = progress.dropped = 0
             progress.total, progress.open, progress.counts, progress.gathered = None, [], {}, ()
+        if run.recover == "restart" and progress.fetch_cursor is not None:
+            progress.fetch_cursor, progress.fetched, progress.counts = None, 0, {}
         plan = (yield from _take_leftovers(lane)) or (yield from _Fetch(lane, Place.NODE).plan())
     run.must_finish = not progress.resumable or run.recover != "resume"
     return plan
@@ -141,27 +89,44 @@ class _Fetch(WholeRunTask):
 
     def plan(self) -> Steps[Plan]:
         self._pictured: object = None
-        yield from self.perform()
+        self._has_changed_hands = False
+        self._cursors = self.run.cursors = Cursors(self.run)
+        try:
+            yield from self.perform()
+        finally:
+            self.run.cursors = None
         state_left = yield Inspect(lambda _: self._state.changed())
+        if self._has_changed_hands and state_left:
+            self.lane.fail_run(f"it went on from a cursor, but {_state_advice(state_left)}")
         if self.lane.actors.get(Place.NODE) is not self._pictured and state_left:
             self.lane.fail_run(f"its actor was stopped, and {_state_advice(state_left)}")
-        return (yield from _seal(self.lane, self._spool, state_left))
+        plan = yield from _seal(self.lane, self._spool, state_left)
+        plan.is_inherited = self._has_changed_hands
+        return plan
 
     def delay(self) -> timedelta:
         return self.run.settings.fetch_retry_delay
 
     def attempt(self) -> Steps[Attempt]:
-        run, spool = self.run, Spool(self.run.job.codec)
+        run, spool = self.run, self._cursors.new_spool()
+        if has_cursor := run.progress.fetch_cursor is not None:
+            run.journal.is_rewinding = True
+            yield from self.lane.save()
         yield from self.lane.start_actor(Place.NODE)
         if (actor := self.lane.actors.get(Place.NODE)) is not self._pictured:
             self._pictured, self._state = actor, (yield Inspect(ActorState))
+            self._has_changed_hands |= has_cursor
 
         def take(batch: Any) -> bool:
             run.pulse.beat()
-            return spool.add(batch) or bool(run.hold or (run.stop and run.must_end))
+            return spool.add(batch) or bool(run.hold or (run.stop and run.is_stopping))
 
-        self._spool, reader = spool, Reader(take)
-        run.must_finish = True  # a fetch that is cut short would be repeated
+        def on_begin() -> None:
+            if self._spool is spool:
+                self._cursors.spool = spool
+
+        self._spool, self._cursors.spool, reader = spool, None, Reader(take, on_begin)
+        run.must_finish |= not has_cursor  # a fetch that is cut short would be repeated
         try:
             return (yield from self._read(reader))
         except Halt:
@@ -181,10 +146,14 @@ class _Fetch(WholeRunTask):
                 if isinstance(outcome.error, NotBatchesError):
                     lane.fail_run(str(outcome.error))
                 return RETRY, outcome
+            if wait := as_wait(outcome):
+                return wait, None
             if reply.saw_stop:  # it may have returned early
                 raise Halt
             self._spool.counts = summed(self._spool.counts, reply.counts)
             self._check_size()
+            if self._cursors.is_unread:
+                lane.fail_run(UNREAD_CURSOR)
             if reader.is_done:
                 return SUCCESS, None
             yield from _write(lane, self._spool)
@@ -204,27 +173,14 @@ class _Fetch(WholeRunTask):
 def _write(
     lane: Lane, spool: Spool, *, is_last: bool = False, resumable: bool = False
 ) -> Steps[None]:
-    progress, chunk = lane.run.progress, spool.take_chunk()
-    if chunk.texts or is_last:
-        given_up = _begin(lane.run, spool) if progress.plan != spool.id else ()
-        total = spool.chunk.first + len(spool.in_memory) if is_last else None
-        progress.plan, progress.total, progress.resumable = spool.id, total, resumable
-        progress.note_length(max(map(len, chunk.texts), default=0))
+    if spool.chunk.texts or is_last:
+        progress, given_up = lane.run.progress, spool.become_plan_of(lane.run)
+        chunk = spool.take_chunk()
         if is_last:
-            progress.attempts = 0
+            progress.total, progress.resumable = chunk.last + 1 + len(spool.in_memory), resumable
+            progress.attempts, progress.fetch_cursor, progress.fetched = 0, None, 0
             lane.run.add_counts(spool.counts)
         yield from lane.save(chunk=chunk if chunk.texts else None, discard=given_up)
-
-
-def _begin(run: Run, spool: Spool) -> tuple[str, ...]:
-    """Make it the run's work. Returns what that replaces."""
-    progress = run.progress
-    old_plan, old_results = progress.plan, progress.results_key
-    if spool.earlier is not None:
-        progress.take_over(spool.earlier)
-    else:
-        progress.has_results, progress.collects = False, "finish_run" in run.job.own_hooks
-    return tuple(filter(None, (old_plan, None if progress.origin else old_results)))
 
 
 def _seal(lane: Lane, spool: Spool, state_left: list[str]) -> Steps[Plan]:

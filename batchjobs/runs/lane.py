@@ -2,11 +2,13 @@
 
 import contextlib
 from collections.abc import Callable, Iterable
+from datetime import timedelta
 from typing import Any, NoReturn, TypeVar
 
 from batchjobs import errors
 from batchjobs.clock import Uptime
-from batchjobs.model import LEASE_LOST, SHUTDOWN, Chunk, Failure, PlannedBatch, Reason
+from batchjobs.jobs.result import BatchResult
+from batchjobs.model import LEASE_LOST, SHUTDOWN, Chunk, Failure, PlannedBatch, Reason, Waiting
 from batchjobs.runs import steps
 from batchjobs.runs.run import Run
 from batchjobs.runs.steps import Call, Halt, Pause, Place, Reply, Step, Steps
@@ -20,6 +22,7 @@ MAIL = "on_receive"
 _OBSTACLE_POLL = 0.05
 _MAX_STORE_BACKOFF = 1.0
 _MAX_LOSSES = 3
+_WORTH_SAYING = timedelta(milliseconds=500)
 
 
 class Lane:
@@ -87,6 +90,10 @@ class Lane:
                 run.note_changed(reply.changed)
             if reply.lost:
                 self._lose(reply)
+            if is_start and isinstance(reply.outcome, BatchResult):  # it has raised Wait
+                run.wait(reply.outcome.after)
+                yield from self.proceed()
+                continue
             if not isinstance(reply.outcome, Failure):
                 if is_start:
                     self.actors[call.place] = object()
@@ -109,7 +116,7 @@ class Lane:
             # A failed on_start fails the run, so it gets no fewer tries than a batch would.
             if losses >= max(_MAX_LOSSES, run.settings.retries + 1 if is_start else 0):
                 why = f"{losses} workers in a row were lost during it; the last was {error}"
-                return Reply(Failure.of(call.hook, errors.WorkerDiedError(why), str))
+                return Reply.of(Failure.of(call.hook, errors.WorkerDiedError(why), str))
             call = call._replace(is_first=False)
             yield from self.proceed()
 
@@ -138,19 +145,42 @@ class Lane:
 
     # Waiting
 
-    def proceed(self, ready_at: ReadyAt = lambda: None) -> Iterable[Step]:
+    def proceed(self, ready_at: ReadyAt = lambda: None, error: str | None = None) -> Iterable[Step]:
         """The steps to take, mostly none, until the next call may start. They may raise Halt."""
         run = self.run
         if run.journal.is_overdue(run.journal.version, run.settings.checkpoint_interval):
-            return self._wait(ready_at)
-        return () if self._next_rest(ready_at) is None else self._wait(ready_at)
+            return self._wait(ready_at, error)
+        if self._next_rest(ready_at) is None and run.progress.waiting is None:
+            return ()
+        return self._wait(ready_at, error)
 
-    def _wait(self, ready_at: ReadyAt) -> Steps[None]:
+    def _wait(self, ready_at: ReadyAt, error: str | None) -> Steps[None]:
         run, ours = self.run, self.run.journal.version
         # Before the look at the lease, which a slow write could outlast.
-        yield from self.save(lambda: run.journal.is_overdue(ours, run.settings.checkpoint_interval))
+        interval = run.settings.checkpoint_interval
+        yield from self.in_turn(lambda: run.journal.is_overdue(ours, interval), self.write)
         while rest := self._next_rest(ready_at):
+            run.note_waiting(self._waiting(*rest, error) or run.progress.waiting)
             yield from self._rest(*rest)
+        if run.progress.waiting and run.note_waiting(None):
+            yield from self.flush()
+            # The write may have outlasted the lease. Its turn under any rate limit has been taken.
+            yield from self.proceed()
+
+    def _waiting(self, pause: Pause, is_held: bool, error: str | None) -> Waiting | None:
+        """Not for an obstacle, which may be that the store is down, nor for a short backoff."""
+        run = self.run
+        if run.hold:
+            return Waiting(str(run.hold))
+        if pause.until is None:
+            return None
+        until = run.stopwatch.wall_time_at(pause.until)
+        if is_held:
+            return Waiting(run.progress.held_for or "the job asked to wait", until)
+        is_long = pause.until - run.clock.uptime() >= _WORTH_SAYING
+        if error and is_long and run.taking <= 1:
+            return Waiting(f"a backoff after {error}", until)
+        return None
 
     def _next_rest(self, ready_at: ReadyAt) -> tuple[Pause, bool] | None:
         """With whether the run's time stands still meanwhile."""

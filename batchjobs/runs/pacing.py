@@ -9,7 +9,7 @@ from batchjobs.settings import JobSettings
 
 _JITTER = 0.2
 _CATCH_UP = timedelta(milliseconds=20)
-_UNTIL_WOKEN = timedelta(days=1)
+UNTIL_WOKEN = timedelta(days=1)
 
 
 def backoff(settings: JobSettings, attempts: int, seed: str) -> timedelta:
@@ -39,7 +39,7 @@ class RateLimiter:
         """None if the lane has passed; else when to try again, unless it is woken sooner."""
         self._line.setdefault(lane)
         if next(iter(self._line)) is not lane:
-            return now + _UNTIL_WOKEN
+            return now + UNTIL_WOKEN
         # A timedelta is whole microseconds, which at high rates would be off by percents.
         whole, fraction = divmod(1e6 / per_second + self._carried, 1)
         turn = now if self._last is None else self._last + timedelta(microseconds=whole)
@@ -88,7 +88,10 @@ class Stopwatch:
 
     def steady_now(self) -> datetime:
         """The wall time as it would be had nobody set the clock; for delays that are stored."""
-        return self._wall + (self._clock.uptime() - self._began)
+        return self.wall_time_at(self._clock.uptime())
+
+    def wall_time_at(self, uptime: Uptime) -> datetime:
+        return self._wall + (uptime - self._began)
 
     def uptime_at(self, instant: datetime) -> Uptime:
         return self._began + (instant - self._wall)

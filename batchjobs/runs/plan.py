@@ -24,6 +24,7 @@ class Journal:
         """The new row of each batch, or None where its row is to go."""
         self.results: dict[int, Kept] = {}
         """By position."""
+        self.is_rewinding = False
         self._written = 0
         # Real time, under any clock: it bounds the real work that a crash repeats.
         self._written_at = time.monotonic()
@@ -42,6 +43,7 @@ class Journal:
         for index, row in checkpoint.setbacks.items():
             if self.setbacks[index] is row:
                 del self.setbacks[index]
+        self.is_rewinding &= not checkpoint.is_rewinding
         if checkpoint.results:
             self.results = dict(
                 itertools.islice(self.results.items(), len(checkpoint.results), None)
@@ -65,12 +67,16 @@ class Plan:
         """Whether another release of the job may have written it."""
         self.suspects: set[int] = set()
         """Batches that may have killed the process. They run alone, so no other takes the blame."""
+        self.holds_back = False
+        """It gives no fresh batch, as those in trouble could reach `max-dropped`."""
         self.last_error: str | None = None
         self.chunk = Chunk(0, [], [], [])
         self._stored = self._total - len(in_memory)
         self._front: deque[PlannedBatch] = deque()
         self._page: deque[PlannedBatch] = deque()
         self._page_is_stale = True
+        self._retaken: deque[int] = deque(maxlen=1000)
+        """The setbacks that were taken last."""
         self._retrying: set[int] = set()
         """Setbacks that a lane has in hand."""
 
@@ -81,7 +87,16 @@ class Plan:
     @property
     def is_at_end(self) -> bool:
         """Whether only setbacks are left to take."""
-        return self._progress.cursor == self._total and not self._front
+        return not self._front and (self._progress.cursor == self._total or self.holds_back)
+
+    @property
+    def troubled(self) -> int:
+        """The batches that were dropped or await a retry."""
+        return self._progress.cursor - self._progress.succeeded - len(self._progress.open)
+
+    @property
+    def takeable(self) -> int:
+        return self.remaining - (self._total - self._progress.cursor if self.holds_back else 0)
 
     @property
     def is_tied_to_fetcher(self) -> bool:
@@ -93,7 +108,7 @@ class Plan:
         return index < self._stored and not 0 <= index - self.chunk.first < len(self.chunk.texts)
 
     def lacks_chunk(self) -> bool:
-        return not self._front and self.lacks(self._progress.cursor)
+        return not (self._front or self.holds_back) and self.lacks(self._progress.cursor)
 
     def lacks_setbacks(self, now: datetime) -> bool:
         is_due = bool(self._page) and (self._page[0].due or now) <= now
@@ -114,18 +129,20 @@ class Plan:
         """The next batch, which may have to wait out its backoff; None if no other is left."""
         if self._front:
             return self._front.popleft()
-        if self._progress.cursor < self._total:
+        if not self.is_at_end:
             return self.take_from_chunk()
         if not self._page:
             return None
         self._retrying.add(self._page[0].index)
+        self._retaken.append(self._page[0].index)
         self._page_is_stale = self._page_is_stale or len(self._page) == 1
         return self._page.popleft()
 
     def take_from_chunk(self) -> PlannedBatch | None:
         """The usual case, in which nothing comes before the cursor's batch and that is at hand."""
         progress = self._progress
-        if self._front or (index := progress.cursor) == self._total or self.lacks(index):
+        index = progress.cursor
+        if self._front or self.holds_back or index == self._total or self.lacks(index):
             return None
         progress.open.append(index)
         progress.cursor += 1
@@ -152,6 +169,13 @@ class Plan:
         if state is BatchState.WAITING:
             self._page_is_stale = True
 
+    def refund(self, batch: PlannedBatch) -> None:
+        """Give back the one attempt of a batch that has waited ever since it failed."""
+        if batch.state is BatchState.WAITING and batch.index not in self._retaken:
+            batch.attempts, batch.failed_at = 0, None
+            self.set_back(batch, BatchState.WAITING)
+            self._page.clear()
+
     def succeed(self, batch: PlannedBatch) -> None:
         if batch.state is None:
             self._progress.open.remove(batch.index)
@@ -159,9 +183,11 @@ class Plan:
             self._journal.setbacks[batch.index] = None
             self._retrying.discard(batch.index)
         if batch.gain and (result := batch.gain.result):
-            self._journal.results[batch.position] = result
-            self._progress.has_results = True
-            self._progress.note_length(len(result.text))
+            progress = self._progress
+            self._journal.results[batch.position if progress.origin else batch.index] = result
+            progress.has_results = True
+            if len(result.text) > progress.longest:
+                progress.longest = len(result.text)
         self._progress.succeeded += 1
         self._journal.version += 1
         self.suspects.discard(batch.index)

@@ -5,7 +5,7 @@ from batchjobs.jobs.result import SUCCESS, BatchResult
 from batchjobs.model import Failure, Gain, PlannedBatch, Verdict
 from batchjobs.runs.lane import Lane
 from batchjobs.runs.pacing import backoff
-from batchjobs.runs.retrying import RETRY, Attempt, Task, WholeRunTask, carry_out
+from batchjobs.runs.retrying import RETRY, Attempt, Task, WholeRunTask, as_wait, carry_out
 from batchjobs.runs.steps import Advice, Call, ReceiptCall, Steps
 
 
@@ -43,7 +43,7 @@ class _Preparing(WholeRunTask):
 
     def attempt(self) -> Steps[Attempt]:
         outcome = (yield from self.lane.call(Call(self.place, ReceiptCall.PREPARE))).outcome
-        return (RETRY, outcome) if isinstance(outcome, Failure) else (SUCCESS, None)
+        return (RETRY, outcome) if isinstance(outcome, Failure) else (outcome or SUCCESS, None)
 
 
 class _Closing(Task):
@@ -69,6 +69,8 @@ class _Closing(Task):
         reply = yield from self.lane.call(Call(self.place, ReceiptCall.CLOSE, lambda: (ours,)))
         if isinstance(reply.outcome, Failure):
             return RETRY, reply.outcome
+        if wait := as_wait(reply.outcome):
+            return wait, None
         if reply.outcome is not None:
             batch.verdict, batch.gain = (
                 Verdict.SUCCESS,

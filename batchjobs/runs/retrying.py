@@ -13,9 +13,15 @@ from batchjobs.runs.pacing import backoff
 from batchjobs.runs.steps import Halt, Place, Steps
 
 RETRY = BatchResult.retry()
+PUT_OFF = BatchResult.retry()
+"""The task has been set aside at no cost."""
 
 Attempt = tuple[BatchResult | None, Failure | None]
 """What to do next, and the error if there was one. No result means that it returned early."""
+
+
+def as_wait(outcome: object) -> BatchResult | None:
+    return outcome if isinstance(outcome, BatchResult) and outcome.kind == "wait" else None
 
 
 class End(Enum):
@@ -32,6 +38,7 @@ class Task(ABC):
     if_given_up: ClassVar[str] = "the run fails"
     is_owed: ClassVar[bool] = False
     """Whether its first attempt goes ahead whatever holds or stops the run."""
+    _error: str | None = None
 
     def __init__(self, lane: Lane, place: Place) -> None:
         self.lane, self.run, self.place = lane, lane.run, place
@@ -55,19 +62,22 @@ class Task(ABC):
     def set_back(self, result: BatchResult, failure: Failure | None, again: bool) -> Steps[bool]:
         """Note that an attempt was used up. False if the next is not to follow in place."""
 
+    def last_error(self) -> str | None:
+        return self._error
+
     def withdraws(self) -> bool:
         """Whether the lane lets go of it at the last moment."""
         return False
 
 
 def carry_out(task: Task) -> Steps[End]:
-    lane, run = task.lane, task.run
+    lane, run, is_owed = task.lane, task.run, task.is_owed
     while (used := task.used()) <= run.settings.retries or not used:
         if task.place not in lane.actors and not run.is_stopping:
             yield from lane.proceed()
             yield from lane.start_actor(task.place)
-        if used or not task.is_owed:
-            yield from lane.proceed(task.ready_at)
+        if used or not is_owed:
+            yield from lane.proceed(task.ready_at, task.last_error() if used else None)
         if task.withdraws():
             return End.LATER
         lane.attempt = used + 1
@@ -76,13 +86,17 @@ def carry_out(task: Task) -> Steps[End]:
         result, failure = yield from task.attempt()
         if result is SUCCESS or (result is not None and result.succeeded):
             return End.DONE
+        if result is PUT_OFF:
+            return End.LATER
         if result is None or result.kind == "wait":
             task.keep()
             if result is not None:
                 run.wait(result.after)
+                is_owed = False
             elif run.is_stopping:
                 raise Halt
             continue
+        used = min(used, task.used())  # progress renews a fetch's attempts
         lane.attempt = used + 1
         again = result.kind == "retry" and used < run.settings.retries
         if failure is not None:
@@ -126,7 +140,7 @@ class WholeRunTask(Task):
     def set_back(self, result: BatchResult, failure: Failure | None, again: bool) -> Steps[bool]:
         assert failure is not None
         self.keep(self.lane.attempt)
-        self._failed_at = self.run.clock.uptime()
+        self._failed_at, self._error = self.run.clock.uptime(), failure.summary
         self.run.journal.version += 1
         if not again:
             self.lane.fail_run(f"{self.hook} failed: {failure.summary}", failure.traceback)

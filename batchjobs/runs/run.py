@@ -1,14 +1,27 @@
 """What a run's lanes share, and the orders that change it."""
 
+import functools
 import json
 import math
 from collections.abc import Callable, Mapping
 from datetime import timedelta
+from typing import Protocol
 
 from batchjobs.clock import Clock
 from batchjobs.jobs.definition import JobDefinition
-from batchjobs.model import LEASE_LOST, SHUTDOWN, Checkpoint, Chunk, RunRecord, RunState, Stop
+from batchjobs.model import (
+    LEASE_LOST,
+    SHUTDOWN,
+    Checkpoint,
+    Chunk,
+    Progress,
+    RunRecord,
+    RunState,
+    Stop,
+    Waiting,
+)
 from batchjobs.model.results import Number, added
+from batchjobs.runs.outage import Outage
 from batchjobs.runs.pacing import Pulse, RateLimiter, Sleeper, Stopwatch
 from batchjobs.runs.plan import Journal, Plan
 from batchjobs.runs.steps import Place
@@ -19,6 +32,12 @@ _SUCCESS = Stop(RunState.SUCCEEDED, None)
 _MOST_COUNTS = 10_000
 # A `Retry-After` of 0, or in the past, would otherwise spin.
 _LEAST_WAIT = timedelta(seconds=1)
+
+
+class Cursors(Protocol):
+    def read(self) -> str | None: ...
+    def propose(self, text: str | None, counts: Mapping[str, Number]) -> Checkpoint | None: ...
+    def accept(self, written: Progress) -> None: ...
 
 
 class Run:
@@ -47,7 +66,8 @@ class Run:
         self.journal = Journal()
         self.stopwatch = Stopwatch(clock, record.progress.run_time)
         self.pulse = Pulse()
-        self.rate_limiter = RateLimiter()
+        self.cursors: Cursors | None = None
+        """While it fetches."""
         self.plan: Plan | None = None
         self.lanes = 1
         """How many have yet to finish their work."""
@@ -64,10 +84,21 @@ class Run:
         """It may be what kills the process, so each attempt is recorded before it starts."""
         self.outcome: Stop | None = None
         self._remark: tuple[str, str | None] | None = None
+        self.progress.waiting = None
         held_at, until = self.progress.held_at, self.progress.hold_until
         if held_at and until and held_at > clock.now():  # the clock was ahead then
             self.progress.hold_until = None
-            self.wait(until - held_at)
+            self.wait(until - held_at, self.progress.held_for)
+
+    # Made on first use, as most runs have no batches.
+
+    @functools.cached_property
+    def rate_limiter(self) -> RateLimiter:
+        return RateLimiter()
+
+    @functools.cached_property
+    def outage(self) -> Outage:
+        return Outage(self.progress)
 
     # Orders
 
@@ -89,10 +120,18 @@ class Run:
         """It is stopping for a reason that no other node could wait out."""
         return self.stop is not None and self.stop is not SHUTDOWN
 
-    def wait(self, delay: timedelta | None) -> None:
+    def wait(self, delay: timedelta | None, why: str | None = None) -> None:
+        self.progress.held_for = why
         self.progress.held_at = now = self.stopwatch.steady_now()
         until = now + (delay or _LEAST_WAIT)
         self.progress.hold_until = max(until, self.progress.hold_until or until)
+
+    def note_waiting(self, waiting: Waiting | None) -> bool:
+        """Whether that is news."""
+        if is_news := waiting != self.progress.waiting:
+            self.progress.waiting = waiting
+            self.journal.version += 1
+        return is_news
 
     # Concurrency
 
@@ -104,14 +143,16 @@ class Run:
 
     def new_lane_is_due(self) -> bool:
         """Whether there are too few, and batches that none has in hand."""
-        wanted = min(self.wanted_lanes(), self.plan.remaining) if self.plan else 0
+        wanted = min(self.wanted_lanes(), self.plan.takeable) if self.plan else 0
         return self.stop is None and 0 < self.taking < wanted
 
     # Progress
 
     def add_counts(self, counts: Mapping[str, Number]) -> None:
-        if not counts:
-            return
+        if counts:
+            self.progress.counts = self.with_counts(counts)
+
+    def with_counts(self, counts: Mapping[str, Number]) -> dict[str, Number]:
         totals = dict(self.progress.counts)
         for name, n in counts.items():
             masked = name if name in totals else self.redact(name)
@@ -121,7 +162,8 @@ class Run:
         elif huge := math.inf in totals.values() and max(totals, key=totals.__getitem__):
             self.fail(f"the total of count({huge!r}) is too large for a float")
         else:
-            self.progress.counts = totals
+            return totals
+        return self.progress.counts
 
     def note_changed(self, changed: Mapping[str, object]) -> None:
         for name, holder in changed.items():
@@ -145,7 +187,15 @@ class Run:
         setbacks, results = dict(self.journal.setbacks), dict(self.journal.results)
         # A plan that a power cut forgot would be fetched again, with ids that have no receipts.
         is_durable = self.has_receipts and self.plan is None
-        return Checkpoint(self.progress.copy(), setbacks, results, chunk, discard, is_durable)
+        return Checkpoint(
+            self.progress.copy(),
+            setbacks,
+            results,
+            chunk,
+            discard,
+            is_durable,
+            self.journal.is_rewinding,
+        )
 
     def note_complete(self) -> None:
         self.progress.complete = True

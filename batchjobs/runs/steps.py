@@ -1,7 +1,6 @@
 """What a lane asks its driver to do, and what it hears back."""
 
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
@@ -58,11 +57,12 @@ class Call(NamedTuple):
     """No attempt at this batch can have been made before, so it has no receipt to look for."""
 
 
-@dataclass(slots=True)
 class Reply:
-    outcome: Any
+    """Its defaults are on the class, as most calls leave them alone."""
+
+    outcome: Any = None
     """What the hook returned, or a Failure."""
-    counts: dict[str, Number] = field(default_factory=dict)
+    counts: Mapping[str, Number] = {}
     saw_stop: bool = False
     result: Kept | None = None
     changed: Mapping[str, object] | None = None
@@ -73,6 +73,12 @@ class Reply:
     """The attributes that it read, though they hold only some batches' part."""
     lost: Sequence[Place] = ()
     """The actors that are gone."""
+
+    @staticmethod
+    def of(failure: Failure, lost: Sequence[Place] = ()) -> "Reply":
+        reply = Reply()
+        reply.outcome, reply.lost = failure, lost
+        return reply
 
 
 class Pause(NamedTuple):

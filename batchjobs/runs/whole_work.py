@@ -4,7 +4,7 @@ from batchjobs.jobs.result import SUCCESS, BatchResult
 from batchjobs.model import Failure
 from batchjobs.runs.fetch import retried_plan
 from batchjobs.runs.lane import Lane
-from batchjobs.runs.retrying import RETRY, Attempt, WholeRunTask
+from batchjobs.runs.retrying import RETRY, Attempt, WholeRunTask, as_wait
 from batchjobs.runs.steps import Call, Place, Steps
 
 
@@ -42,6 +42,8 @@ class _Execute(WholeRunTask):
             self.lane.fail_run(partial_tally(self.hook, [*reply.partial_reads]))
         if isinstance(outcome := reply.outcome, Failure):
             return RETRY, outcome
+        if wait := as_wait(outcome):
+            return wait, None
         if not isinstance(outcome, BatchResult):
             if reply.saw_stop:
                 return None, None

@@ -13,8 +13,8 @@ from batchjobs import forks
 from batchjobs.errors import OperationError
 from batchjobs.jobs.actor import ScheduledJobActor
 from batchjobs.jobs.definition import Job
+from batchjobs.jobs.delays import Delay, as_delay
 from batchjobs.jobs.function import FunctionJob
-from batchjobs.jobs.result import Delay, as_delay
 from batchjobs.model import RunInfo
 from batchjobs.operations import queries, run_commands
 from batchjobs.scheduling import Changes

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from batchjobs.errors import OperationError
 from batchjobs.jobs.definition import Job, define_all, result_codec
-from batchjobs.jobs.result import Delay, as_delay
+from batchjobs.jobs.delays import Delay, as_delay
 from batchjobs.model import DroppedBatch, EventKind, Health, JobInfo, RunInfo, RunState
 from batchjobs.model.info import Activity, JobSummary, NodeInfo
 from batchjobs.model.json import as_json

@@ -97,7 +97,7 @@ def finish(
         changes.released.append(job.job)
     if job.removed:
         changes.announced.add(job.job)  # its node can let go of the code now
-    if (plan := run.progress.plan) is not None:
+    if (plan := run.progress.plan) is not None and run.progress.fetch_cursor is None:
         changes.spent_plans.append((plan, None if run.progress.total is None else run.progress))
     if state is RunState.SUCCEEDED:
         last_results.move(changes, job, run)

@@ -37,6 +37,7 @@ class JobSettings(_Settings):
     fetch_timeout: Duration | None = None
     process_timeout: Duration | None = None
     run_timeout: Duration | None = None
+    outage_timeout: Duration = timedelta(minutes=30)
     on_failure: Literal["continue", "block"] = "continue"
     max_dropped: int | None = None
     max_plan_megabytes: int | None = 4000

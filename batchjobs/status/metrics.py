@@ -31,6 +31,7 @@ FAMILIES = {
     "last_run_duration_seconds": ("gauge", "Run time of the job's last run on this node."),
     "progress_ratio": ("gauge", "The settled share of the plans in progress on this node."),
     "running": ("gauge", "Runs in progress on this node."),
+    "outage": ("gauge", "1 if a run of the job on this node is waiting out an outage."),
     "queued": ("gauge", "Runs that wait to start or resume, on any node."),
     "last_success_timestamp_seconds": ("gauge", "When the job last succeeded."),
     "next_run_timestamp_seconds": ("gauge", "The job's next slot, unless it is paused."),
@@ -127,6 +128,8 @@ def _tallied(tally: Tally) -> Iterator[Reading]:
     yield from _histogram("run_duration_seconds", tally.durations)
     yield from _histogram("lateness_seconds", tally.lateness)
     yield from _in_progress(tally)
+    for key in {run.key for run, _ in tally.live.values() if run.progress.outage_since}:
+        yield "outage", "", _job(key), 1
 
 
 def _in_progress(tally: Tally) -> Iterator[Reading]:

@@ -129,6 +129,9 @@ def _problems(node: Node) -> Iterator[str]:
     for run in node.live.all():
         if run.state.place is Place.WORKER and (trouble := run.executor.trouble):
             yield node.snapshot.redact(trouble)
+        if (down := run.record.progress.outage_since) and not run.state.hold:
+            why = run.record.progress.held_for or "an outage"
+            yield f"{run.record.key}: run {run.record.id} has waited since {down:%F %T}Z for {why}"
         resting = run.state.hold or all(worker.lane.is_pacing for worker in list(run.workers))
         if run.state.pulse.skips_since >= thresholds.IDLE_SKIPS and not resting:
             yield (

@@ -59,6 +59,8 @@ def save_plan(tx: Transaction, checkpoint: Checkpoint) -> None:
         history.mark_spent(tx, [(key, None) for key in checkpoint.discard])
     if checkpoint.results and (work := progress.results_key):
         results.save(tx, work, checkpoint.results, progress.longest)
+    if progress.plan is not None and checkpoint.is_rewinding:
+        plans.delete_chunks_from(tx, progress.plan, progress.fetched)
     if progress.plan is not None and chunk is not None:
         plans.save_chunk(tx, progress.plan, chunk)
     if progress.plan is not None and setbacks:

@@ -123,7 +123,7 @@ class InlineHost:
         self._reporter = Reporter(log, self.clock, Post())
         self._work: deque[Callable[[], None]] = deque()
         self._hold_until: datetime | None = None
-        self._waits: Counter[int] = Counter()
+        self._waits: Counter[object] = Counter()
 
     def see_through(self, run: LiveRun) -> None:
         self._run = run.state
@@ -141,8 +141,9 @@ class InlineHost:
         progress = record.progress
         if progress.hold_until != self._hold_until:
             self._hold_until = progress.hold_until
-            self._waits[progress.succeeded + progress.dropped] += 1
-            if self._waits[progress.succeeded + progress.dropped] >= _MAX_WAITS:
+            reached = progress.succeeded + progress.dropped, progress.fetch_cursor
+            self._waits[reached] += progress.outage_since is None
+            if self._waits[reached] >= _MAX_WAITS:
                 reason = f"a batch returned wait() {_MAX_WAITS} times, so run_job gave up"
                 self._run.request_stop(Stop(RunState.FAILED, reason))
         return None

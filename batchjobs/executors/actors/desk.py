@@ -2,13 +2,14 @@
 
 import contextvars
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, Protocol
 
 from batchjobs.errors import MisuseError
+from batchjobs.jobs.codec import Codec
 from batchjobs.jobs.definition import Job, result_codec
 from batchjobs.jobs.result import SUCCESS, BatchResult
-from batchjobs.jobs.stored_values import kept_result, stored_result
+from batchjobs.jobs.stored_values import cursor_text, cursor_value, kept_result, stored_result
 from batchjobs.model import DroppedBatch, Number, RunRecord
 from batchjobs.model.results import LastResult, added, summed
 from batchjobs.runs.steps import Reply
@@ -27,6 +28,12 @@ class Surroundings(Protocol):
     def results(self) -> Iterator[Any]: ...
     def dropped(self) -> Iterator[DroppedBatch]: ...
 
+    def now(self) -> datetime: ...
+    def cursor(self) -> str | None: ...
+
+    def save_cursor(self, text: str | None, counts: Mapping[str, Number]) -> bool:
+        """Whether it was stored, and the counts with it."""
+
     def gathered(self) -> Mapping[str, object]:
         """The attributes that batches have changed, with the one holder of each, or None."""
 
@@ -40,11 +47,13 @@ class Desk:
         self.attempt, self.batch_id = 1, record.id
         self.redact: Callable[[str], str] = surroundings.redact
         self.open_transaction: Any = None
-        self.reply = Reply(None)
+        self._counts: dict[str, Number] = {}
+        self._codecs: dict[str, Codec] = {}
+        self.reply = Reply()
         """Counts go only with it, so that a call that a crash cuts short adds nothing."""
 
     def take_reply(self) -> Reply:
-        reply, self.reply = self.reply, Reply(None)
+        reply, self.reply = self.reply, Reply()
         return reply
 
     def keep(self, hook: str, outcome: Any) -> Any:
@@ -57,7 +66,10 @@ class Desk:
             value, outcome = outcome, None
         else:
             return outcome
-        codec = result_codec(self._job, of_run=hook in ("execute", "finish_run"))
+        if (codec := self._codecs.get(hook)) is None:
+            codec = self._codecs[hook] = result_codec(
+                self._job, of_run=hook in ("execute", "finish_run")
+            )
         self.reply.result = kept_result(codec, value, hook)
         return outcome
 
@@ -74,8 +86,9 @@ class Desk:
             self.reply.saw_stop = self._surroundings.wait_for_stop(delay.total_seconds())
 
     def count(self, name: str, n: Number) -> None:
-        counts = self.reply.counts
-        counts[name] = added(counts.get(name, 0), n)
+        if self.reply.counts is not self._counts:
+            self.reply.counts = self._counts = dict(self.reply.counts)
+        self._counts[name] = added(self._counts.get(name, 0), n)
         self._surroundings.note_progress()
 
     def counts(self) -> Mapping[str, Number]:
@@ -95,6 +108,13 @@ class Desk:
                 "previous_result was too large to pass to a new leader. Keep results under 30 kB."
             )
         return stored_result(result_codec(self._job, of_run=True), kept, "previous_result")
+
+    def cursor(self) -> Any:
+        return cursor_value(self._surroundings.cursor())
+
+    def save_cursor(self, value: Any) -> None:
+        if self._surroundings.save_cursor(cursor_text(value), self.reply.counts):
+            self.reply.counts = {}
 
     def transaction(self) -> Any:
         if self.open_transaction is None:

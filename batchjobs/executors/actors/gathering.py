@@ -36,6 +36,8 @@ class Gathering(ActorState):
     def news(self, *, is_thorough: bool) -> dict[str, object]:
         """The holder of each attribute that has changed, once."""
         found: dict[str, object] = {}
+        if not (self._on_class or self._slots) and vars(self._actor).keys() <= self._settled:
+            return found
         for name, value in (self._on_class | self._own()).items():
             if name in self._settled:
                 continue

@@ -2,6 +2,7 @@
 
 import contextvars
 from collections.abc import Awaitable, Mapping
+from datetime import UTC, datetime
 from types import MappingProxyType
 from typing import Any, NamedTuple, NoReturn, Protocol
 
@@ -9,6 +10,7 @@ from batchjobs.errors import MisuseError
 from batchjobs.executors.actors.local import LocalActor
 from batchjobs.jobs.result import BatchResult
 from batchjobs.model import Failure, Number, RunRecord
+from batchjobs.runs.spool import ONLY_IN_FETCH
 from batchjobs.runs.steps import Call, Place, Reply
 from batchjobs.settings.masking import Secrets
 
@@ -73,6 +75,15 @@ class Guest:
     def dropped(self) -> NoReturn:
         self.results()
 
+    def now(self) -> datetime:
+        return datetime.now(UTC)
+
+    def cursor(self) -> None:
+        return None
+
+    def save_cursor(self, text: str | None, counts: Mapping[str, Number]) -> NoReturn:
+        raise MisuseError(ONLY_IN_FETCH)
+
     def gathered(self) -> Mapping[str, object]:
         return {}
 
@@ -103,7 +114,9 @@ class Guest:
                 outcome = Failure.of(hook, error, self.redact)
         if isinstance(outcome, Failure):
             self._error, summary = outcome.error, outcome.summary
-            return Failure(outcome.hook, RemoteError(summary), summary, outcome.traceback)
+            return Failure(
+                outcome.hook, RemoteError(summary), summary, outcome.traceback, outcome.outage
+            )
         return None if outcome is None else type(outcome).__name__
 
 
@@ -113,4 +126,4 @@ def refusal(error: BaseException | None) -> Reply:
         f"the worker process cannot load what it was sent ({error}). Define the job and its "
         "types at the top level of a module that it can import."
     )
-    return Reply(Failure("on_start", RemoteError(summary), summary, None))
+    return Reply.of(Failure("on_start", RemoteError(summary), summary, None))

@@ -14,11 +14,15 @@ from batchjobs.executors.actors.receipted import Receipted
 from batchjobs.forks import ChildEndsHere
 from batchjobs.jobs import context
 from batchjobs.jobs.definition import Job, actor_class, own_hooks
+from batchjobs.jobs.delays import Wait, time_now
+from batchjobs.jobs.outages import outage_in
+from batchjobs.jobs.result import BatchResult
 from batchjobs.model import Failure, RunRecord, RunState
 from batchjobs.runs.steps import LAST_LOOK, READERS, Call, Place, Reply
 
 _OF_BATCHES = frozenset({"process_batch", "batch_recover", "commit_batch"})
-_GIVE_RESULTS = frozenset({"process_batch", "batch_recover", "execute", "finish_run"})
+_CANNOT_WAIT = frozenset({"on_run_end", "on_stop"})
+_GIVE_RESULTS = frozenset({"batch_recover", "execute", "finish_run"})
 
 
 class LocalActor:
@@ -53,11 +57,14 @@ class LocalActor:
             self.actor.settings = settings
             if self._is_watched and hook in _OF_BATCHES:
                 self._gathering = self._gathering or Gathering(self.actor)
-            desk.reply.outcome = self._call(call)
+            if hook != "process_batch" or self._receipts:
+                desk.reply.outcome = self._call(call)
+            elif (
+                outcome := self._resolve(self.actor.process_batch, *call.arguments())
+            ) is not None:
+                desk.reply.outcome = desk.keep(hook, outcome)
         except BaseException as error:
-            desk.reply.outcome = Failure.of(hook, error, desk.redact)
-            if isinstance(error, MisuseError):
-                desk.reply.misuse = f"in {hook}, {desk.reply.outcome.summary.partition(': ')[2]}"
+            self._note_error(hook, error)
         if self._gathering and (hook in _OF_BATCHES or hook == LAST_LOOK):
             desk.reply.changed = self._gathering.news(is_thorough=hook == LAST_LOOK)
         # In no variable: an error holds this frame, and a cycle would keep the batch alive.
@@ -81,16 +88,29 @@ class LocalActor:
         # These refer back to this, and the run's memory must not wait for the collector.
         self.actor = self._variables = self._receipts = self._gathering = None  # type: ignore[assignment]
 
+    def _note_error(self, hook: str, error: BaseException) -> None:
+        reply = self._desk.reply
+        if hook not in _CANNOT_WAIT and (waits := _waits_in(error)):
+            reply.outcome, reply.counts = BatchResult.wait(max(each.delay for each in waits)), {}
+            return
+        reply.outcome = failure = Failure.of(hook, error, self._desk.redact)
+        if isinstance(error, MisuseError):
+            reply.misuse = f"in {hook}, {failure.summary.partition(': ')[2]}"
+        elif hook == "process_batch":
+            with contextlib.suppress(Exception):  # any of the error's properties may raise
+                failure.outage = self._variables.run(outage_in, error)
+
     def _create(self, notice: Callable[[], None] | None) -> None:
         view, bindings = context.RunContext(self._desk), self._surroundings.bindings()
         self._variables.run(context.current.set, view)
+        self._variables.run(time_now.set, self._surroundings.now)
         actor = self._resolve(self._job.create, bindings)
         if not isinstance(actor, kind := actor_class(self._job)):
             raise JobError(f"create() must return a {kind.__name__}, not {type(actor).__name__}")
         actor.bindings, actor.run, self.actor = bindings, view, actor
         if "batch_transaction" in self._hooks:
             self._receipts = Receipted(actor, self._desk, self._resolve)
-        if notice is not None:
+        if notice is not None and actor.actor_ref is not None:
             self._mail = Mail(actor, notice, self._resolve, self._desk.redact)
 
     def _call(self, call: Call) -> Any:
@@ -134,3 +154,11 @@ class LocalActor:
             guard.enter_context(watching(self.actor, names, reads, refuses=refuses))
         with guard:
             return self._resolve(method, *info)
+
+
+def _waits_in(error: BaseException) -> list[Wait]:
+    """A TaskGroup raises a group, which is a wait only if it holds nothing else."""
+    if not isinstance(error, BaseExceptionGroup):
+        return [error] if isinstance(error, Wait) else []
+    parts = [_waits_in(each) for each in error.exceptions]
+    return [wait for part in parts for wait in part] if all(parts) else []

@@ -81,7 +81,7 @@ class RemoteActor:
         except BaseException as error:
             if isinstance(error, UnreachableError | UnsendableError):
                 self.close()
-            reply = Reply(Failure.of(call.hook, error, run.redact))
+            reply = Reply.of(Failure.of(call.hook, error, run.redact))
         else:
             self._settings_sent, reply.outcome = settings, self._read(reply.outcome)
             self._counts_sent = self._counts_sent if counts is None else counts
@@ -95,6 +95,8 @@ class RemoteActor:
         if isinstance(outcome, Failure):
             redact, trace = self._run.redact, outcome.traceback
             trace = trace and redact(trace)
-            return Failure(outcome.hook, outcome.error, redact(outcome.summary), trace)
+            return Failure(
+                outcome.hook, outcome.error, redact(outcome.summary), trace, outcome.outage
+            )
         # Of any other value only the name of its type came back, which is all that is reported.
         return outcome if isinstance(outcome, BatchResult | None) else type(outcome, (), {})()

@@ -122,7 +122,8 @@ def prune(
 def _left(text: str, retried_by: str | None) -> Iterator[str]:
     """What a pruned run leaves behind. Results go with the last run that shares them."""
     progress = load_progress(text)
-    if progress.plan and progress.succeeded != progress.total:
+    is_handed_on = progress.fetch_cursor is not None and retried_by is not None
+    if progress.plan and progress.succeeded != progress.total and not is_handed_on:
         yield progress.plan
     if progress.results_key and retried_by is None:
         yield progress.results_key

@@ -23,6 +23,7 @@ _CHUNK_FROM = (
     .limit(1)
 )
 _DELETE_CHUNK = delete(chunks).where(*matching(chunks, "plan", "last"))
+_DELETE_FROM = delete(chunks).where(*matching(chunks, "plan"), chunks.c.last >= bindparam("index"))
 
 _COLUMNS = columns_for(PlannedBatch, setbacks, index="position", after="delay")
 _AS_THEY_ARE = ("id", "text", "mark", "masked", "attempts", "commit_attempts", "error", "traceback")
@@ -56,6 +57,10 @@ def chunk_from(tx: Transaction, plan: str, index: int) -> Chunk | None:
 
 def delete_chunk(tx: Transaction, plan: str, chunk: Chunk) -> None:
     tx.run(_DELETE_CHUNK, plan=plan, last=chunk.last)
+
+
+def delete_chunks_from(tx: Transaction, plan: str, index: int) -> None:
+    tx.run(_DELETE_FROM, plan=plan, index=index)
 
 
 def save_setbacks(tx: Transaction, plan: str, batches: Iterable[PlannedBatch]) -> None:

@@ -3,10 +3,12 @@
 import functools
 import itertools
 import json
+import operator
 from collections.abc import Iterable
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_json
 from sqlalchemy import bindparam, false, func, select, true, update
 
 from batchjobs.common.spans import EPOCH
@@ -19,7 +21,9 @@ from batchjobs.store.sql import Transaction, among, columns_for, listed, matchin
 from batchjobs.store.tables.overview import LAST_STARTED, OURS
 
 _PROGRESS = TypeAdapter(Progress)
-_NONE = Progress()
+_NAMES = Progress.__match_args__
+_VALUES = operator.attrgetter(*_NAMES)
+_DEFAULTS = _VALUES(Progress())
 _STATES = {state.value: state for state in RunState}
 _COLUMNS = columns_for(RunRecord, runs)
 _NULLS: dict[str, Any] = dict.fromkeys(column.name for column in _COLUMNS)
@@ -145,9 +149,11 @@ def checkpoint(tx: Transaction, run_id: str, token: int, progress: Progress) -> 
 
 
 def dump_progress(progress: Progress) -> str:
-    if progress == _NONE:
+    """Pydantic's own `exclude_defaults` takes several times as long."""
+    if (values := _VALUES(progress)) == _DEFAULTS:
         return "{}"
-    return _PROGRESS.serializer.to_json(progress, exclude_defaults=True).decode()
+    is_set = map(operator.ne, values, _DEFAULTS)
+    return to_json(dict(itertools.compress(zip(_NAMES, values, strict=True), is_set))).decode()
 
 
 def load_progress(text: str) -> Progress:

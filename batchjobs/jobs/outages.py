@@ -1,0 +1,69 @@
+"""Tells an outage from a bad batch by the error, without importing the libraries that raise it."""
+
+import errno
+import socket
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any
+
+from batchjobs.jobs.delays import retry_after
+
+_OVERLOADED = {429, 502, 503, 504}
+_NO_ROUTE = {errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTDOWN, errno.EHOSTUNREACH}
+_UNREACHABLE = {
+    "aiohttp": {"ClientConnectionError", "ClientPayloadError"},
+    "botocore": {"ConnectionError", "HTTPClientError"},
+    "http": {"IncompleteRead"},
+    "httpx": {"NetworkError", "RemoteProtocolError", "TimeoutException"},
+    "redis": {"ConnectionError", "TimeoutError"},
+    "requests": {"ChunkedEncodingError", "ConnectionError", "RetryError", "Timeout"},
+    "ssl": {"SSLEOFError"},
+    "urllib3": {"ProtocolError", "TimeoutError"},
+}
+_LOST_STATES = ("08", "57P01", "57P02", "57P03", "53300")
+"""PostgreSQL's codes for a failed connection, a server that stops or starts, and a full one."""
+_MOST_CAUSES = 20
+
+
+def outage_in(error: BaseException) -> timedelta | None:
+    """If something is unreachable or overloaded, how long it has asked to be left alone."""
+    for cause in _causes(error):
+        if response := _response(cause):
+            status, headers = response
+            if status not in _OVERLOADED:
+                return None
+            return retry_after(str(headers.get("Retry-After", ""))) or timedelta(0)
+        if _is_unreachable(cause):
+            return timedelta(0)
+    return None
+
+
+def _causes(error: BaseException) -> Iterator[BaseException]:
+    line: list[object] = [error]
+    for _, cause in zip(range(_MOST_CAUSES), line, strict=False):
+        if isinstance(cause, BaseException):
+            yield cause
+            earlier = cause.__cause__ if cause.__suppress_context__ else cause.__context__
+            line += [earlier] if earlier else []
+            line += cause.exceptions if isinstance(cause, BaseExceptionGroup) else []
+
+
+def _response(error: BaseException) -> tuple[int, Any] | None:
+    for holder in (getattr(error, "response", None), error):
+        status = getattr(holder, "status_code", None) or getattr(holder, "status", None)
+        if isinstance(status, int) and 100 <= status < 600:
+            headers = getattr(holder, "headers", None)
+            return status, headers if hasattr(headers, "get") else {}
+    return None
+
+
+def _is_unreachable(error: BaseException) -> bool:
+    if isinstance(error, ConnectionError | TimeoutError | socket.gaierror):
+        return True
+    if getattr(error, "errno", None) in _NO_ROUTE or getattr(error, "connection_invalidated", None):
+        return True
+    kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(error).__mro__}
+    if kinds & {("psycopg", "OperationalError"), ("psycopg2", "OperationalError")}:
+        state = getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
+        return state is None or state.startswith(_LOST_STATES)
+    return any(name in _UNREACHABLE.get(package, ()) for package, name in kinds)

@@ -1,0 +1,115 @@
+"""The real errors of real clients, against servers on loopback."""
+
+import asyncio
+import contextlib
+import http.server
+import threading
+import urllib.request
+from datetime import timedelta
+
+import aiohttp
+import httpx
+import psycopg
+import pytest
+import requests
+import sqlalchemy
+
+from batchjobs.jobs.outages import outage_in
+from tests.servers.postgres import free_port
+
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        if self.path == "/slow":
+            self.rfile.read(1)  # until the client gives up
+        elif self.path != "/hang-up":
+            self.send_response(int(self.path[1:]))
+            self.send_header("retry-after", "7")
+            self.send_header("Content-Length", "0")
+            self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(scope="module")
+def server():
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def with_requests(url, seconds):
+    with requests.Session() as session:
+        session.trust_env = False
+        session.get(url, timeout=seconds).raise_for_status()
+
+
+def with_httpx(url, seconds):
+    httpx.get(url, timeout=seconds, trust_env=False).raise_for_status()
+
+
+def with_urllib(url, seconds):
+    urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=seconds)
+
+
+def with_aiohttp(url, seconds):
+    async def get():
+        async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(seconds)) as session:
+            await session.get(url, raise_for_status=True)
+
+    asyncio.run(get())
+
+
+def verdict_on(call, *arguments):
+    with pytest.raises(RuntimeError) as caught:
+        try:
+            call(*arguments)
+        except Exception as error:
+            raise RuntimeError("the job's own") from error
+    return outage_in(caught.value)
+
+
+@pytest.mark.parametrize("get", [with_requests, with_httpx, with_urllib, with_aiohttp])
+def test_http(server, get):
+    for status in (429, 502, 503, 504):
+        assert verdict_on(get, f"{server}/{status}", 30) == timedelta(seconds=7)
+    for status in (400, 404, 500):
+        assert verdict_on(get, f"{server}/{status}", 30) is None
+    assert verdict_on(get, f"{server}/slow", 0.05) == timedelta(0)
+    assert verdict_on(get, f"{server}/hang-up", 30) == timedelta(0)
+    assert verdict_on(get, f"http://127.0.0.1:{free_port()}", 30) == timedelta(0)
+
+
+def with_psycopg(url, sql):
+    with psycopg.connect(url) as connection:
+        connection.execute(sql)
+
+
+def with_sqlalchemy(url, sql):
+    url = url.replace(":", "+psycopg:", 1)
+    with sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool).begin() as connection:
+        connection.exec_driver_sql(sql)
+
+
+@pytest.mark.parametrize("run", [with_psycopg, with_sqlalchemy])
+def test_databases(postgres, run):
+    url = postgres.url()
+    assert verdict_on(run, postgres.url(port=free_port()), "SELECT 1") == timedelta(0)
+    assert verdict_on(run, url, "SELECT pg_terminate_backend(pg_backend_pid())") == timedelta(0)
+    assert verdict_on(run, url, "SELECT 1 / 0") is None
+    assert verdict_on(run, url, "SET statement_timeout = 1; SELECT pg_sleep(5)") is None
+
+
+def test_a_cause_that_was_set_aside_or_leads_in_a_circle():
+    def hidden():
+        with contextlib.suppress(KeyError):
+            try:
+                raise ConnectionError
+            except ConnectionError:
+                raise ValueError from None
+
+    error = ValueError()
+    error.__context__ = error
+    assert verdict_on(hidden) is None and outage_in(error) is None

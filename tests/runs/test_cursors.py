@@ -1,0 +1,139 @@
+"""A fetch that goes on where it stopped."""
+
+from datetime import date
+
+import pytest
+
+from batchjobs import BatchResult, Wait
+from batchjobs.testing import run_job
+from tests.support import batch_job, fail
+
+ROWS = list(range(4500))
+
+
+def paged(trouble, *, is_async=False):
+    """Pages that are longer than a chunk. `trouble` is called just before each one's cursor."""
+    asked = []
+
+    def fetch(self):
+        at = self.run.cursor or 0
+        while page := ROWS[at : at + 1500]:
+            asked.append(at)
+            yield from page
+            self.run.count("fetched", len(page))
+            trouble(self, at)
+            self.run.save_cursor(at := at + len(page))
+
+    async def fetch_async(self):
+        for row in fetch(self):
+            yield row
+
+    work = batch_job(
+        fetch_async if is_async else fetch,
+        lambda self, row: BatchResult.success(row),
+        finish_run=lambda self: list(self.run.results()) == ROWS,
+    )
+    return work, asked
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+@pytest.mark.parametrize("error", [OSError(), Wait(60)])
+def test_each_row_comes_once_and_progress_renews_the_attempts(error, is_async):
+    met = set()
+    work, asked = paged(lambda _, at: at in met or met.add(at) or fail(error), is_async=is_async)
+    info = run_job(work, settings={"retries": 1})
+    assert (info.result, info.counts) == (True, {"fetched": 4500})
+    assert asked == [0, 0, 1500, 1500, 3000, 3000]
+
+
+def test_it_goes_on_after_a_shutdown_and_in_a_retry(start, clock):
+    broken = [True]
+    work, asked = paged(
+        lambda self, at: self.run.sleep(60) or (at == 3000 and broken and fail(OSError()))
+    )
+    scheduler = start(work, retries=0)
+    handle = scheduler.run_now(work)
+    clock.advance("90s")
+    scheduler.shutdown()
+    assert scheduler.run(handle.id).state == "interrupted"
+    scheduler = start(work, retries=0)
+    clock.advance("1 hour")
+    broken.clear()
+    again = scheduler.retry(handle.id)
+    clock.advance("1 hour")
+    assert (again.wait(30).result, again.wait(30).counts) == (True, {"fetched": 4500})
+    assert asked.count(0) == 1 and asked[-2:] == [3000, 3000]
+
+
+def test_a_cursor_of_none_does_not_lead_back_to_the_first_page():
+    def fetch(self):
+        if self.run.cursor is None:
+            yield 1
+            self.run.save_cursor("next")
+        yield 2
+        self.run.save_cursor(None)
+        assert self.run.attempt > 1
+
+    assert run_job(batch_job(fetch)).total == 2
+
+
+def returns_a_list(self):
+    self.run.save_cursor(1)
+    return [1]
+
+
+def saves_a_date(self):
+    yield 1
+    self.run.save_cursor(date(2030, 1, 1))
+
+
+def never_advances(self):
+    while True:
+        self.run.save_cursor(self.run.cursor or "stuck")
+        yield from ()
+
+
+def fails_at_one_cursor(self):
+    self.run.save_cursor(self.run.cursor or "stuck")
+    yield 1 / 0
+
+
+def ignores_it(self):
+    yield 1
+    self.run.save_cursor(1)
+    raise OSError
+
+
+def returns_a_value(self):
+    yield 1
+    return BatchResult.retry()
+
+
+@pytest.mark.parametrize(
+    ("fetch", "said"),
+    [
+        (returns_a_list, "yields its batches"),
+        (saves_a_date, "isoformat()"),
+        (never_advances, "has not advanced"),
+        (fails_at_one_cursor, "ZeroDivisionError"),
+        (ignores_it, "did not read self.run.cursor"),
+        (returns_a_value, "also returned a BatchResult"),
+    ],
+)
+def test_what_would_lose_or_repeat_rows_fails_the_run(fetch, said):
+    info = run_job(batch_job(fetch))
+    assert (info.state, info.succeeded) == ("failed", 0) and said in info.reason
+
+
+def test_a_generator_that_returns_a_wait_is_called_again():
+    calls = []
+
+    def fetch(self):
+        calls.append(1)
+        yield 1
+        if len(calls) == 1:
+            return BatchResult.wait(5)
+        yield 2
+        return None
+
+    assert run_job(batch_job(fetch), settings={"retries": 0}).total == 2
