@@ -9,7 +9,7 @@ RUNS ?= 1000000
 .PHONY: test test-all-pythons packaging soak chaos demo dashboard bench lint format
 
 test: $(VENV)/installed
-	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
+	$(BIN)/pytest -q --numprocesses 3 --dist loadfile
 
 # PYENV_VERSION makes pyenv's shims, where there are any, choose that version.
 test-all-pythons:

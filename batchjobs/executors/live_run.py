@@ -171,6 +171,8 @@ class LiveRun:
             if worker.is_abandoned:
                 return self.places.count_hung(self.record.job, -1)
             self.workers.remove(worker)
+            if self.state.stop:  # it may have failed the run while the others sleep
+                self._wake_all()
         return self._end_if_deserted()
 
     def _new_lane(self) -> Worker:

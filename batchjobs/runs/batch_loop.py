@@ -26,15 +26,18 @@ class BatchLoop:
 
     def steps(self) -> Steps[None]:
         lane, run, plan, processing = self._lane, self._run, self._plan, self._processing
+        is_stuck = False
         while not processing.is_surplus:
-            if run.settings.max_dropped or plan.holds_back:
+            if (run.settings.max_dropped or plan.holds_back) and not is_stuck:
                 self._heed_max_dropped()
+            is_stuck = False
             if (batch := plan.take_from_chunk()) is None:
                 while self._lacks_batches() or (run.store_line and plan.is_at_end):
                     yield from lane.in_turn(self._lacks_batches, self._load)
                 if (batch := plan.take()) is None:
-                    if plan.holds_back and run.taking == 1 and not run.is_stopping:
-                        continue  # another lane's batch has settled while this one read
+                    if is_stuck := plan.holds_back and run.taking == 1:
+                        plan.holds_back = False  # the last lane must not leave fresh batches
+                        continue
                     break
             lane.batch = processing.batch = batch
             if run.taking < run.settings.concurrency and run.new_lane_is_due():

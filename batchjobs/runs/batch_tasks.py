@@ -108,7 +108,7 @@ class Processing(_BatchTask):
             rested = self._processed_at + settings.batch_interval
             if rested > (due or self.run.clock.uptime()):
                 due = rested
-        if due is None and self.run.outage.prober and not self.run.outage.admits(self.lane):
+        if due is None and self.run.progress.outage_since and not self.run.outage.admits(self.lane):
             due = self.run.clock.uptime() + UNTIL_WOKEN
         if settings.rate_limit is None or due is not None:
             limiter.leave(self.lane)
@@ -120,8 +120,7 @@ class Processing(_BatchTask):
         self.is_surplus = run.taking > run.settings.concurrency and run.taking > run.wanted_lanes()
         if self.is_surplus:
             self._plan.give_back(self.batch)
-        elif run.progress.outage_since is not None:
-            run.outage.prober = self.lane
+            run.outage.release(self.lane)
         return self.is_surplus
 
     def keep(self, failed: int | None = None) -> None:

@@ -38,11 +38,13 @@ class Outage:
     def end(self) -> None:
         self._progress.outage_since, self._progress.probes = None, 0
         self.suspects.clear()
+        self.prober = None
         self._wake_line()
 
     def admits(self, lane: Sleeper) -> bool:
-        """If not, the lane is woken when that may have changed."""
-        if self.prober is None or not self.is_on:
+        """As the prober. If not, the lane is woken when that may have changed."""
+        if self.prober in (None, lane):
+            self.prober = lane
             return True
         self._line[lane] = None
         return False

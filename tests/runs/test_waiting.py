@@ -151,10 +151,10 @@ def test_with_no_retries_it_waits_but_repeats_no_batch(start, clock):
 @pytest.mark.parametrize(
     ("count", "error", "settings", "members"),
     [
-        (200, ValueError(), {}, {}),
-        (4, ConnectionError(), {}, {}),
-        (9, ConnectionError(), {"outage-timeout": 0}, {}),
-        (9, ConnectionError(), {}, {"batch_recover": lambda *_: BatchResult.drop()}),
+        (200, ValueError, {}, {}),
+        (4, ConnectionError, {}, {}),
+        (9, ConnectionError, {"outage-timeout": 0}, {}),
+        (9, ConnectionError, {}, {"batch_recover": lambda *_: BatchResult.drop()}),
     ],
 )
 def test_what_is_no_outage_is_dropped_without_a_wait(count, error, settings, members):
@@ -196,3 +196,15 @@ def test_a_backoff_a_pause_and_an_interruption_show(start, clock):
     assert scheduler.run(handle.id).waiting.reason == "it is paused"
     scheduler.shutdown()
     assert scheduler.run(handle.id).waiting.until is None
+
+
+def test_a_run_that_fails_does_not_wait_for_another_actors_backoff(start, clock):
+    def process(self, batch):
+        assert batch
+        self.run.sleep(1)
+        return BatchResult.success(object())
+
+    work = batch_job(range(2), process)
+    handle = start(work, concurrency=2, on_failure="block", retry_delay="1 hour").run_now(work)
+    clock.advance("2s")
+    assert handle.wait(30).state == "failed"
