@@ -28,7 +28,7 @@ class Wait(Exception):
     """
 
     def __init__(self, delay: Delay | None = None) -> None:
-        self.delay = timedelta(0) if delay is None else as_delay(delay)
+        self.delay = as_delay(delay or 0)
         super().__init__(self.delay)
 
 

@@ -13,6 +13,7 @@ from batchjobs.jobs.stored_values import stored_result
 from batchjobs.model import BatchState, Failure, Gain, Number, PlannedBatch, Verdict, storable
 from batchjobs.runs.fetch import not_resumable
 from batchjobs.runs.lane import Lane
+from batchjobs.runs.outage import IN_A_ROW
 from batchjobs.runs.pacing import UNTIL_WOKEN, backoff
 from batchjobs.runs.plan import Plan
 from batchjobs.runs.retrying import PUT_OFF, RETRY, Attempt, Task, as_wait
@@ -50,7 +51,10 @@ class _BatchTask(Task):
         batch = self.batch
         if batch.after is not None:
             return batch.after
-        return backoff(self.run.settings, batch.commit_attempts or batch.attempts, batch.id)
+        return self._delay_after(batch.commit_attempts or batch.attempts)
+
+    def _delay_after(self, attempts: int) -> timedelta:
+        return backoff(self.run.settings, attempts, self.batch.id)
 
     def _retry(self, after: timedelta | None, state: BatchState) -> None:
         batch = self.batch
@@ -145,7 +149,7 @@ class Processing(_BatchTask):
             outage.release(self.lane)
         if failure is None and result is not None and result.succeeded:
             outage.end()
-        elif result is not PUT_OFF and not self._is_outage(result, failure):
+        elif not (result is PUT_OFF or as_wait(result) or self._is_outage(result, failure)):
             outage.suspects.clear()
         return result, failure
 
@@ -153,9 +157,7 @@ class Processing(_BatchTask):
         is_retry = result is not None and result.kind == "retry"
         return is_retry and failure is not None and failure.outage is not None
 
-    def _ride_out(
-        self, result: BatchResult, failure: Failure, is_first: bool
-    ) -> Steps[BatchResult]:
+    def _ride_out(self, result: BatchResult, failure: Failure) -> Steps[BatchResult]:
         """An attempt that an outage has failed costs nothing, unless `retries` is 0."""
         run, batch, outage, now = (
             self.run,
@@ -165,8 +167,10 @@ class Processing(_BatchTask):
         )
         pause = max(failure.outage or timedelta(0), result.after or timedelta(0))
         if not outage.is_on:
-            if not (is_first and outage.begins_with(batch, now)):
-                return result
+            if batch.attempts or not outage.begins_with(batch, now):
+                is_long_plan = (run.progress.total or 0) >= IN_A_ROW
+                is_asked = pause > self._delay_after(batch.attempts + 1) and is_long_plan
+                return BatchResult.retry(result.batch, pause) if is_asked else result
             for earlier in outage.suspects[:-1]:
                 self._plan.refund(earlier)
             outage.suspects.clear()
@@ -191,7 +195,6 @@ class Processing(_BatchTask):
         return PUT_OFF
 
     def _attempt(self) -> Steps[Attempt]:
-        is_first = self.batch.state is None or (self.run.is_suspect and not self.batch.error)
         reply = yield from self.lane.call(self._call if self.batch.state else self._first_call)
         self.was_recovered = False
         if self.run.settings.batch_interval:
@@ -205,7 +208,7 @@ class Processing(_BatchTask):
         if failure := self._failure_in(reply):
             result = yield from self._recover(failure)
             if self._is_outage(result, failure) and self.run.settings.outage_timeout:
-                result = yield from self._ride_out(result, failure, is_first)
+                result = yield from self._ride_out(result, failure)
             return result, failure
         return self._noted(self._checked(outcome, "process_batch", SUCCESS), reply), None
 
@@ -283,6 +286,9 @@ class Committing(_BatchTask):
     def used(self) -> int:
         return self.batch.commit_attempts
 
+    def last_error(self) -> str | None:
+        return self._error
+
     def withdraws(self) -> bool:
         is_gone = self.actor is None or self.lane.actors.get(self.place) is not self.actor
         return self.batch.verdict is Verdict.ON_ACTOR and is_gone
@@ -319,6 +325,7 @@ class Committing(_BatchTask):
         batch = self.batch
         batch.commit_attempts += 1
         if again:
+            self._error = failure.summary if failure else None
             self._retry(None, BatchState.IN_PLACE)
         elif failure is None:
             batch.error = "its actor was lost before each commit"

@@ -130,6 +130,7 @@ class _Fetch(WholeRunTask):
         try:
             return (yield from self._read(reader))
         except Halt:
+            self._cursors.is_closed = True
             if self.lane.actors.get(Place.NODE) is actor:
                 yield from self.lane.call(Call(Place.NODE, self.hook, instead=reader.close))
             raise

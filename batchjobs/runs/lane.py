@@ -102,7 +102,14 @@ class Lane:
                 if self.has_mail and self._may_answer_after(call):
                     yield from self._answer_mail()
                 return reply
-            error = reply.outcome.error
+            error, since = reply.outcome.error, run.progress.outage_since
+            is_in_outage = (
+                since and run.stopwatch.steady_now() < since + run.settings.outage_timeout
+            )
+            if is_start and is_in_outage and (asked := reply.outcome.outage) is not None:
+                run.wait(max(asked, run.outage.next_pause()))
+                yield from self.proceed()
+                continue
             if reply.misuse and not (reply.partial_reads or self.is_closing):
                 yield self.report(reply.outcome, "the run fails")
                 self.fail_run(reply.misuse, reply.outcome.traceback)

@@ -45,6 +45,8 @@ def _work(lane: Lane) -> Steps[None]:
         return
     if run.has_receipts:
         receipts.refuse_new_ids(lane)
+    if run.progress.hold_until:  # a wait outlasts a restart, even for `on_start`
+        yield from lane.proceed()
     if run.place is Place.NODE:
         yield from lane.start_actor(Place.NODE)
     if not run.job.has_batches:

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from batchjobs.model import PlannedBatch, Progress
 from batchjobs.runs.pacing import Sleeper
 
-_IN_A_ROW = 5
+IN_A_ROW = 5
 _LONGEST_PAUSE_SECONDS = 30
 
 
@@ -25,7 +25,7 @@ class Outage:
 
     def begins_with(self, batch: PlannedBatch, now: datetime) -> bool:
         self.suspects.append(batch)
-        if len(self.suspects) >= _IN_A_ROW:
+        if len(self.suspects) >= IN_A_ROW:
             self._progress.outage_since = now
         return self.is_on
 

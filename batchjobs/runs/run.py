@@ -121,7 +121,8 @@ class Run:
         return self.stop is not None and self.stop is not SHUTDOWN
 
     def wait(self, delay: timedelta | None, why: str | None = None) -> None:
-        self.progress.held_for = why
+        if why is not None or self.progress.outage_since is None:
+            self.progress.held_for = why
         self.progress.held_at = now = self.stopwatch.steady_now()
         until = now + (delay or _LEAST_WAIT)
         self.progress.hold_until = max(until, self.progress.hold_until or until)

@@ -5,6 +5,7 @@ from typing import Any
 
 from batchjobs.errors import MisuseError
 from batchjobs.jobs.codec import Codec, NotStorableError, detached
+from batchjobs.jobs.result import BatchResult
 from batchjobs.model import Checkpoint, Chunk, Number, Progress, new_id
 from batchjobs.model.results import summed
 from batchjobs.runs.run import Run
@@ -42,6 +43,10 @@ class Spool:
         try:
             text, mark = self._codec.encode(batch)
         except NotStorableError as error:
+            if isinstance(batch, BatchResult):
+                raise MisuseError(
+                    "a BatchResult was yielded as a batch. To wait, raise Wait."
+                ) from None
             self.why_in_memory = self.why_in_memory or str(error)
             self.in_memory.append(detached(batch))
         else:
@@ -85,6 +90,8 @@ class Cursors:
 
     def __init__(self, run: Run) -> None:
         self._run = run
+        self.is_closed = False
+        """The generator is being closed, perhaps with a batch that it has not accounted for."""
         self._seen: dict[int, None] = {}
         self.spool: Spool | None = None
         """Set while batches are being yielded."""
@@ -105,6 +112,8 @@ class Cursors:
 
     def propose(self, text: str | None, counts: Mapping[str, Number]) -> Checkpoint | None:
         """None, the usual end of a series of pages, is not stored: it would mean the first page."""
+        if self.is_closed:
+            return None
         spool = self._check()
         self._repeats = self._repeats + 1 if hash(text) in self._seen else 0
         if self._repeats >= _MOST_REPEATS:

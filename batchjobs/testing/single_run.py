@@ -144,7 +144,7 @@ class InlineHost:
             reached = progress.succeeded + progress.dropped, progress.fetch_cursor
             self._waits[reached] += progress.outage_since is None
             if self._waits[reached] >= _MAX_WAITS:
-                reason = f"a batch returned wait() {_MAX_WAITS} times, so run_job gave up"
+                reason = f"a hook returned wait() {_MAX_WAITS} times, so run_job gave up"
                 self._run.request_stop(Stop(RunState.FAILED, reason))
         return None
 

@@ -117,6 +117,7 @@ def returns_a_value(self):
         (never_advances, "has not advanced"),
         (fails_at_one_cursor, "ZeroDivisionError"),
         (ignores_it, "did not read self.run.cursor"),
+        (lambda self: iter([BatchResult.wait(1)]), "raise Wait"),
         (returns_a_value, "also returned a BatchResult"),
     ],
 )

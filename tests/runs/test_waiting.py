@@ -163,9 +163,49 @@ def test_what_is_no_outage_is_dropped_without_a_wait(count, error, settings, mem
     assert info.dropped == count and info.ended_at - info.started_at < timedelta(minutes=1)
 
 
-def test_batches_that_always_time_out_are_dropped_once_another_has_worked():
-    info = run_job(batch_job(range(9), lambda self, n: fail(TimeoutError()) if n < 6 else None))
-    assert (info.succeeded, info.dropped) == (3, 6)
+def test_scattered_batches_that_always_time_out_are_dropped():
+    info = run_job(batch_job(range(20), lambda self, n: fail(TimeoutError()) if n % 2 else None))
+    assert (info.succeeded, info.dropped) == (10, 10)
+
+
+@pytest.mark.parametrize("break_in", [None, Wait(1)], ids=["a success", "waits"])
+def test_an_outage_is_noticed_again_after(break_in):
+    calls = []
+
+    def process(self, batch):
+        calls.append(batch)
+        if break_in and len(calls) % 5 == 0:
+            raise break_in
+        if len(calls) < (50 if break_in else 90) and (break_in or len(calls) != 30):
+            raise ConnectionError
+
+    assert run_job(batch_job(range(20), process)).state == "succeeded"
+
+
+def test_an_actor_that_cannot_start_in_an_outage_probes_it(start, clock):
+    service = Service()
+    scheduler = start(service.job(9))
+    handle = scheduler.run_now("work")
+    clock.advance("25s")
+    scheduler.shutdown()
+    scheduler = start(batch_job(range(9), on_start=lambda self: service(self, None)))
+    clock.advance("5 minutes")
+    service.is_down = False
+    clock.advance("31s")
+    assert scheduler.run(handle.id).state == "succeeded"
+
+
+@pytest.mark.parametrize("hook", ["on_start", "commit_batch"])
+def test_a_wait_outlasts_a_restart(start, clock, hook):
+    calls = []
+    work = batch_job([1], **{hook: lambda *_: calls.append(1) or BatchResult.wait(600)})
+    scheduler = start(work)
+    scheduler.run_now(work)
+    clock.advance("40s")
+    scheduler.shutdown()
+    start(work)
+    clock.advance("40s")
+    assert calls == [1]
 
 
 @pytest.mark.parametrize("concurrency", [1, 4])

@@ -96,7 +96,7 @@ class LocalActor:
         reply.outcome = failure = Failure.of(hook, error, self._desk.redact)
         if isinstance(error, MisuseError):
             reply.misuse = f"in {hook}, {failure.summary.partition(': ')[2]}"
-        elif hook == "process_batch":
+        elif hook in ("process_batch", "create", "on_start"):
             with contextlib.suppress(Exception):  # any of the error's properties may raise
                 failure.outage = self._variables.run(outage_in, error)
 
@@ -125,7 +125,9 @@ class LocalActor:
         if hook in ("on_start", "on_stop"):
             self.is_open = False
             if hook in self._hooks or hook in vars(self.actor):
-                self._resolve(getattr(self.actor, hook))
+                outcome = self._resolve(getattr(self.actor, hook))
+                if isinstance(outcome, BatchResult) and outcome.kind == "wait":
+                    raise Wait(outcome.after)
             self.is_open = hook == "on_start"
             return None
         if hook in READERS:
