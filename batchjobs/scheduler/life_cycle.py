@@ -112,6 +112,8 @@ def catching(*numbers: signal.Signals) -> Iterator[list[signal.Signals]]:
     def catch(number: int, frame: object) -> None:
         caught.append(signal.Signals(number))
         restore()
+        if earlier.get(caught[-1]) is signal.SIG_IGN:  # as in a shell's background job
+            signal.signal(number, signal.SIG_DFL)
 
     if threading.current_thread() is threading.main_thread():
         earlier.update((number, forks.handle_signal(number, catch)) for number in numbers)

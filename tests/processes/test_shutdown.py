@@ -58,8 +58,13 @@ def test_a_script_that_forgets_to_wait_ends_cleanly_and_is_told(python, observer
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT], ids=lambda number: number.name)
-def test_a_second_signal_ends_the_process_at_once(serve, observer, number):
-    process = serve(count={"pause-at": 4}, settings={"shutdown-timeout": "10 minutes"})
+@pytest.mark.parametrize("inherited", [signal.SIG_DFL, signal.SIG_IGN], ids=["default", "ignored"])
+def test_a_second_signal_ends_the_process_at_once(serve, observer, number, inherited):
+    ours = signal.signal(number, inherited)
+    try:
+        process = serve(count={"pause-at": 4}, settings={"shutdown-timeout": "10 minutes"})
+    finally:
+        signal.signal(number, ours)
     process.expect("paused")
     process.send(number)
     process.expect("Send it again")
